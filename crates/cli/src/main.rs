@@ -1,0 +1,3 @@
+//! The `hoodoo` command.
+
+fn main() {}

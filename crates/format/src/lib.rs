@@ -1,0 +1,1 @@
+//! Apache Hudi's bytes and names, without I/O.

@@ -1,0 +1,1 @@
+//! Clusters and reads Apache Hudi tables without a JVM.

@@ -1,0 +1,1 @@
+//! Parquet page kernels: splice, gather and encode.
