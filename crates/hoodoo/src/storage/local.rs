@@ -1,0 +1,55 @@
+//! What local disk needs beyond object_store.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+/// The absolute folder that `location` names.
+pub(super) fn resolve(location: &str) -> Result<PathBuf> {
+    // Hadoop's `file:` URLs, which users copy from their jobs, are not percent-encoded.
+    let path = match (location.strip_prefix("file:"), location.split_once("://")) {
+        (Some(rest), _) => rest.strip_prefix("//").unwrap_or(rest),
+        (None, Some((scheme, _))) => {
+            return Err(Error::unsupported(format!(
+                "{scheme}:// locations are not supported: the table must be on a local or mounted disk"
+            )));
+        }
+        (None, None) => location,
+    };
+    fs::canonicalize(path).map_err(|cause| Error::failed(format!("cannot open {location}: {cause}")))
+}
+
+/// Creates an empty file in place.
+///
+/// object_store would stage it as `NAME#1`, and such a leftover among markers stops Java's rollback.
+pub(super) fn create_empty(path: &Path) -> io::Result<bool> {
+    create_parents(path)?;
+    match File::create_new(path) {
+        Ok(_) => sync_parent(path).map(|()| true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Creates the missing folders above `path`, durably.
+pub(super) fn create_parents(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    if let Some(deepest) = missing.first() {
+        fs::create_dir_all(deepest)?;
+    }
+    missing.into_iter().try_for_each(sync_parent)
+}
+
+/// Makes the creation or removal of `path` survive a power cut.
+pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+pub(super) fn absent_is_fine(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}

@@ -1,0 +1,242 @@
+//! A table's files, behind blocking calls.
+//!
+//! Paths are relative to the table's root, joined by `/`, and spelled as on disk. Everything written is
+//! durable when the call returns.
+
+mod local;
+mod upload;
+
+use std::ops::Range;
+use std::path::{Path as FsPath, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use futures::TryStreamExt;
+use futures::executor::block_on;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+
+pub use self::upload::Upload;
+use crate::error::{Context, Error, Result};
+
+/// A file as a listing shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileInfo {
+    /// The last part of its path.
+    pub name: String,
+    /// Its length in bytes.
+    pub size: u64,
+    /// When it was last written, by the store's clock.
+    pub modified: DateTime<Utc>,
+}
+
+impl From<ObjectMeta> for FileInfo {
+    fn from(meta: ObjectMeta) -> Self {
+        let name = meta.location.filename().unwrap_or_default().to_owned();
+        Self { name, size: meta.size, modified: meta.last_modified }
+    }
+}
+
+/// What one folder holds, sorted by name.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    /// The files directly inside it.
+    pub files: Vec<FileInfo>,
+    /// The names of the folders directly inside it.
+    pub folders: Vec<String>,
+}
+
+/// The files under one root. Clones share the store.
+#[derive(Clone, Debug)]
+pub struct Storage {
+    store: Arc<dyn ObjectStore>,
+    prefix: String,
+    uri: String,
+    /// The root on local disk, for the few things that object_store cannot do there.
+    folder: Option<PathBuf>,
+}
+
+impl Storage {
+    /// Opens an existing folder, given as a path or a `file:` URL.
+    pub fn open(location: &str) -> Result<Self> {
+        let folder = local::resolve(location)?;
+        let store = LocalFileSystem::new_with_prefix(&folder)?.with_fsync(true);
+        let uri = format!("file:{}", folder.display());
+        Ok(Self { store: Arc::new(store), prefix: String::new(), uri, folder: Some(folder) })
+    }
+
+    /// Uses the root of any store. `uri` is how other engines would name that root.
+    pub fn over(store: Arc<dyn ObjectStore>, uri: &str) -> Self {
+        Self { store, prefix: String::new(), uri: uri.trim_end_matches('/').to_owned(), folder: None }
+    }
+
+    /// The same store, rooted at one of its folders.
+    pub fn child(&self, folder: &str) -> Self {
+        Self {
+            store: Arc::clone(&self.store),
+            prefix: join(&self.prefix, folder),
+            uri: self.uri(folder),
+            folder: self.folder.as_ref().map(|root| root.join(folder)),
+        }
+    }
+
+    /// The absolute name of `path` in Hadoop's spelling, which escapes nothing: `file:/data/t/a b/x`.
+    pub fn uri(&self, path: &str) -> String {
+        join(&self.uri, path)
+    }
+
+    /// The root folder, if this is local disk.
+    pub fn local_folder(&self) -> Option<&FsPath> {
+        self.folder.as_deref()
+    }
+
+    /// Reads a whole file.
+    pub fn get(&self, path: &str) -> Result<Bytes> {
+        self.get_opt(path)?.ok_or_else(|| Error::failed(format!("{} is missing", self.uri(path))))
+    }
+
+    /// Reads a whole file, if there is one.
+    pub fn get_opt(&self, path: &str) -> Result<Option<Bytes>> {
+        let key = self.key(path)?;
+        found(block_on(async { self.store.get(&key).await?.bytes().await }))
+            .context(|| self.doing("read", path))
+    }
+
+    /// Reads exactly `range`. A file that ends earlier is an error.
+    pub fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let read = block_on(self.store.get_range(&self.key(path)?, range.clone()));
+        let bytes = read.context(|| self.doing("read", path))?;
+        if bytes.len() as u64 != range.end - range.start {
+            return Err(Error::failed(format!("{} ends before byte {}", self.uri(path), range.end)));
+        }
+        Ok(bytes)
+    }
+
+    /// Describes a file, if there is one.
+    pub fn head(&self, path: &str) -> Result<Option<FileInfo>> {
+        let meta = found(block_on(self.store.head(&self.key(path)?)));
+        Ok(meta.context(|| self.doing("look at", path))?.map(FileInfo::from))
+    }
+
+    /// Lists one folder. A missing folder is empty.
+    pub fn list(&self, folder: &str) -> Result<Listing> {
+        let listed = block_on(self.store.list_with_delimiter(Some(&self.key(folder)?)));
+        let listed = listed.context(|| self.doing("list", folder))?;
+        let mut files: Vec<_> = listed.objects.into_iter().map(FileInfo::from).collect();
+        let mut folders: Vec<_> =
+            listed.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned).collect();
+        files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        folders.sort_unstable();
+        Ok(Listing { files, folders })
+    }
+
+    /// The sorted paths of all files below `folder`, relative to it.
+    pub fn list_deep(&self, folder: &str) -> Result<Vec<String>> {
+        let key = self.key(folder)?;
+        let listed: Vec<_> =
+            block_on(self.store.list(Some(&key)).try_collect()).context(|| self.doing("list", folder))?;
+        let relative = |meta: &ObjectMeta| {
+            Some(meta.location.as_ref().strip_prefix(key.as_ref())?.trim_start_matches('/').to_owned())
+        };
+        let mut paths: Vec<_> = listed.iter().filter_map(relative).collect();
+        paths.sort_unstable();
+        Ok(paths)
+    }
+
+    /// Writes a file atomically, replacing any that is there.
+    pub fn put(&self, path: &str, content: impl Into<Bytes>) -> Result<()> {
+        let key = self.key(path)?;
+        self.remove_checksum_sidecar(path)?;
+        block_on(self.store.put(&key, content.into().into())).context(|| self.doing("write", path))?;
+        Ok(())
+    }
+
+    /// Writes a file atomically unless the name is taken, and says whether it did.
+    ///
+    /// After an error the file may or may not exist.
+    pub fn create(&self, path: &str, content: impl Into<Bytes>) -> Result<bool> {
+        let (key, content) = (self.key(path)?, content.into());
+        if let Some(root) = self.folder.as_ref().filter(|_| content.is_empty()) {
+            return local::create_empty(&root.join(path)).context(|| self.doing("create", path));
+        }
+        match block_on(self.store.put_opts(&key, content.into(), PutMode::Create.into())) {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            result => result.map(|_| true).context(|| self.doing("create", path)),
+        }
+    }
+
+    /// Starts a data or log file. It may show, incomplete, under its name before it is finished.
+    pub fn upload(&self, path: &str) -> Result<Upload> {
+        let key = self.key(path)?;
+        self.remove_checksum_sidecar(path)?;
+        match &self.folder {
+            Some(root) => Upload::to_disk(root.join(path), self.uri(path)),
+            None => Upload::to_store(self.store.as_ref(), &key, self.uri(path)),
+        }
+    }
+
+    /// Deletes a file, and says whether there was one.
+    pub fn delete(&self, path: &str) -> Result<bool> {
+        let deleted = found(block_on(self.store.delete(&self.key(path)?)));
+        let deleted = deleted.context(|| self.doing("delete", path))?.is_some();
+        self.remove_checksum_sidecar(path)?;
+        if let Some(root) = self.folder.as_ref().filter(|_| deleted) {
+            // Unsynced, a rolled-back file could return after a power cut and become live.
+            local::sync_parent(&root.join(path)).context(|| self.doing("delete", path))?;
+        }
+        Ok(deleted)
+    }
+
+    /// Deletes a folder and all in it. A power cut may undo this, so it suits scratch folders only.
+    pub fn delete_dir(&self, folder: &str) -> Result<()> {
+        self.key(folder)?;
+        match &self.folder {
+            Some(root) => local::absent_is_fine(std::fs::remove_dir_all(root.join(folder)))
+                .context(|| self.doing("delete", folder)),
+            None => {
+                self.list_deep(folder)?.iter().try_for_each(|path| self.delete(&join(folder, path)).map(drop))
+            }
+        }
+    }
+
+    /// `Path::parse` keeps `%` and `#` as they are, and rejects `..`, so no name leads out of the table.
+    fn key(&self, path: &str) -> Result<Path> {
+        if path.starts_with('/') {
+            return Err(Error::failed(format!("{path} is not a path inside {}", self.uri)));
+        }
+        Path::parse(join(&self.prefix, path))
+            .map_err(|cause| Error::failed(format!("{path} is not a path inside {}: {cause}", self.uri)))
+    }
+
+    /// Hadoop checks a local file against `.NAME.crc`, and fails on one left by an earlier file of that name.
+    fn remove_checksum_sidecar(&self, path: &str) -> Result<()> {
+        let Some(root) = &self.folder else { return Ok(()) };
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        local::absent_is_fine(std::fs::remove_file(root.join(folder).join(format!(".{name}.crc"))))
+            .context(|| self.doing("delete Hadoop's checksum of", path))
+    }
+
+    fn doing(&self, verb: &str, path: &str) -> String {
+        format!("cannot {verb} {}", self.uri(path))
+    }
+}
+
+/// Joins two paths, either of which may be empty, as the root's and an unpartitioned table's are.
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}
+
+fn found<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match result {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests;

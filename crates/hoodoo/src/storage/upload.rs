@@ -1,0 +1,100 @@
+//! Writing a large file as it is produced.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use futures::executor::block_on;
+use object_store::path::Path;
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
+
+use super::local;
+use crate::error::{Context, Result};
+
+/// Above S3's least part size.
+const PART_BYTES: usize = 8 << 20;
+
+/// How much may sit in the page cache before the disk is told to start on it.
+const WRITE_BEHIND_BYTES: u64 = 2 << 20;
+
+/// A file being written. Dropped unfinished, it is left for its marker's owner to delete.
+#[derive(Debug)]
+pub struct Upload {
+    target: Target,
+    uri: String,
+    size: u64,
+}
+
+#[derive(Debug)]
+enum Target {
+    /// Written in place: Java would take object_store's staged `NAME.parquet#1` for a base file, and no
+    /// marker would lead a rollback to it.
+    Disk {
+        file: File,
+        path: PathBuf,
+        flushed: u64,
+    },
+    Store {
+        upload: Box<dyn MultipartUpload>,
+        part: Vec<u8>,
+    },
+}
+
+impl Upload {
+    pub(super) fn to_disk(path: PathBuf, uri: String) -> Result<Self> {
+        let file = local::create_parents(&path).and_then(|()| File::create(&path));
+        let file = file.context(|| format!("cannot create {uri}"))?;
+        Ok(Self { target: Target::Disk { file, path, flushed: 0 }, uri, size: 0 })
+    }
+
+    pub(super) fn to_store(store: &dyn ObjectStore, key: &Path, uri: String) -> Result<Self> {
+        let upload = block_on(store.put_multipart(key)).context(|| format!("cannot create {uri}"))?;
+        Ok(Self { target: Target::Store { upload, part: Vec::new() }, uri, size: 0 })
+    }
+
+    /// Appends `bytes`.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.size += bytes.len() as u64;
+        let written = match &mut self.target {
+            Target::Disk { file, flushed, .. } => file.write_all(bytes).map(|()| {
+                if self.size - *flushed >= WRITE_BEHIND_BYTES {
+                    start_writeback(file, *flushed);
+                    *flushed = self.size;
+                }
+            }),
+            Target::Store { upload, part } => {
+                part.extend_from_slice(bytes);
+                if part.len() >= PART_BYTES { send(upload.as_mut(), part) } else { Ok(()) }
+            }
+        };
+        written.context(|| format!("cannot write {}", self.uri))
+    }
+
+    /// Makes the file whole and durable, and returns its length.
+    pub fn finish(self) -> Result<u64> {
+        let finished = match self.target {
+            Target::Disk { file, path, .. } => file.sync_all().and_then(|()| local::sync_parent(&path)),
+            Target::Store { mut upload, mut part } => send(upload.as_mut(), &mut part)
+                .and_then(|()| block_on(upload.complete()).map(drop).map_err(io::Error::other)),
+        };
+        finished.context(|| format!("cannot write {}", self.uri))?;
+        Ok(self.size)
+    }
+}
+
+fn send(upload: &mut dyn MultipartUpload, part: &mut Vec<u8>) -> io::Result<()> {
+    let payload = PutPayload::from(Bytes::from(std::mem::take(part)));
+    block_on(upload.put_part(payload)).map_err(io::Error::other)
+}
+
+/// Lets the disk work while the next bytes are produced, so that the final sync has little left to wait for.
+///
+/// On Linux this advice starts writing dirty pages without waiting. It is only a hint, so it may fail.
+#[cfg(target_os = "linux")]
+fn start_writeback(file: &File, from: u64) {
+    let _ = rustix::fs::fadvise(file, from, None, rustix::fs::Advice::DontNeed);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writeback(_file: &File, _from: u64) {}
