@@ -1,8 +1,13 @@
 //! Apache Hudi's bytes and names, without I/O.
 
 pub mod bloom;
+pub mod config;
 mod error;
+pub mod instant;
 pub mod log;
+pub mod names;
+pub mod properties;
+pub mod records;
 pub mod wire;
 pub mod wrapped;
 

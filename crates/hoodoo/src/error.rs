@@ -96,3 +96,12 @@ failures!(
     parquet::errors::ParquetError,
     serde_json::Error,
 );
+
+impl From<hoodoo_format::Error> for Error {
+    fn from(source: hoodoo_format::Error) -> Self {
+        match source {
+            hoodoo_format::Error::Malformed(message) => Self::failed(message),
+            hoodoo_format::Error::Unsupported(message) => Self::unsupported(message),
+        }
+    }
+}

@@ -1,7 +1,12 @@
 //! Clusters and reads Apache Hudi tables without a JVM.
 
+pub mod ambient;
 mod error;
 pub mod memory;
 pub mod storage;
+pub mod table;
+pub mod timeline;
+pub mod view;
 
 pub use crate::error::{Context, Error, ErrorKind, Result};
+pub use crate::table::Table;

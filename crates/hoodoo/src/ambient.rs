@@ -1,0 +1,41 @@
+//! Time and chance, passed in so that a test can replay them.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+/// The source of the time of day.
+pub trait Clock: Debug + Send + Sync {
+    /// The present moment.
+    fn now(&self) -> DateTime<Utc>;
+    /// Returns once `duration` has passed on this clock.
+    fn sleep(&self, duration: Duration);
+}
+
+/// The source of file ids and owner tokens.
+pub trait Ids: Debug + Send + Sync {
+    /// An id that was never given out before.
+    fn uuid(&self) -> Uuid;
+}
+
+/// The machine's own clock and random numbers.
+#[derive(Debug)]
+pub(crate) struct System;
+
+impl Clock for System {
+    fn now(&self) -> DateTime<Utc> {
+        Utc::now()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        std::thread::sleep(duration);
+    }
+}
+
+impl Ids for System {
+    fn uuid(&self) -> Uuid {
+        Uuid::new_v4()
+    }
+}

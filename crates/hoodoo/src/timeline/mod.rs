@@ -1,0 +1,183 @@
+//! The active timeline, as one listing showed it.
+
+mod history;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use hoodoo_format::config::TableConfig;
+use hoodoo_format::instant::{Action, Instant, Layout, State};
+use hoodoo_format::records::{ClusteringPlan, CommitMetadata, Record, RequestedReplace, SCHEMA_KEY};
+
+use self::history::History;
+use crate::error::{Context, Result};
+use crate::storage::{Storage, join};
+
+/// An action on the timeline, in the furthest state it has reached.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The furthest state.
+    pub instant: Instant,
+    /// The action it began as, which tells a clustering from an overwrite and a compaction from a write.
+    pub requested_as: Action,
+    /// When the furthest state's file was written.
+    pub modified: DateTime<Utc>,
+}
+
+impl std::ops::Deref for Entry {
+    type Target = Instant;
+
+    fn deref(&self) -> &Instant {
+        &self.instant
+    }
+}
+
+/// A table's active instants. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    storage: Storage,
+    folder: String,
+    layout: Layout,
+    create_schema: Option<Arc<str>>,
+    entries: Arc<[Entry]>,
+    /// Every write before this time has been archived.
+    active_from: Option<String>,
+    history: Arc<History>,
+}
+
+impl Timeline {
+    /// Lists the timeline of the table at the root of `storage`.
+    pub fn load(storage: &Storage, config: &TableConfig) -> Result<Self> {
+        let folder = config.timeline_dir();
+        let mut furthest = BTreeMap::<(String, Action), Entry>::new();
+        for file in storage.list(&folder)?.files {
+            let Some(instant) = Instant::parse(&file.name) else { continue };
+            let key = (instant.time.clone(), instant.action.completes_as());
+            let found = Entry { requested_as: instant.action, instant, modified: file.modified };
+            let entry = furthest.entry(key).or_insert_with(|| found.clone());
+            if !found.is_completed() {
+                entry.requested_as = found.action;
+            }
+            if found.state > entry.state {
+                (entry.instant, entry.modified) = (found.instant, found.modified);
+            }
+        }
+        let entries: Arc<[Entry]> = furthest.into_values().collect();
+        Ok(Self {
+            storage: storage.clone(),
+            folder,
+            layout: config.layout(),
+            create_schema: config.create_schema().map(Arc::from),
+            active_from: active_from(&entries),
+            entries,
+            history: Arc::new(History::new(storage.child(&config.archive_dir()))),
+        })
+    }
+
+    /// How this timeline names and encodes instants.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// Every active instant, by requested time.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The instants that have not completed.
+    pub fn pending(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| !entry.is_completed())
+    }
+
+    /// The completed commits, delta commits and replace commits.
+    pub fn completed_writes(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.is_completed() && entry.action.writes_data())
+    }
+
+    /// The instant requested at `time`. A savepoint only borrows its commit's time, so it is not found.
+    pub fn find(&self, time: &str) -> Option<&Entry> {
+        let first = self.entries.partition_point(|entry| entry.time.as_str() < time);
+        let mut same_time = self.entries.iter().skip(first).take_while(|entry| entry.time == time);
+        same_time.find(|entry| entry.action != Action::Savepoint)
+    }
+
+    /// Whether files and log blocks written at `time` count: it completed, or is old enough to be archived.
+    pub fn is_committed(&self, time: &str) -> bool {
+        match self.find(time) {
+            Some(entry) => entry.is_completed(),
+            None => self.active_from.as_deref().is_some_and(|first| time < first),
+        }
+    }
+
+    /// When the instant requested at `time` completed, looking in the archive if need be.
+    ///
+    /// `None` if it is pending or unknown, and always in layout 1.
+    pub fn completion_time(&self, time: &str) -> Result<Option<String>> {
+        match self.find(time) {
+            Some(entry) => Ok(entry.completion.clone()),
+            None if self.layout == Layout::V1 => Ok(None),
+            None => self.history.completion_time(time),
+        }
+    }
+
+    /// The greatest requested or completion time.
+    pub fn latest_time(&self) -> Option<&str> {
+        let times = self.entries.iter().flat_map(|entry| entry.completion.iter().chain([&entry.time]));
+        times.map(String::as_str).max()
+    }
+
+    /// The path of a state's file, relative to the table root.
+    pub fn path(&self, instant: &Instant) -> String {
+        join(&self.folder, &instant.file_name())
+    }
+
+    /// Reads the record in a state's file.
+    pub fn read<R: Record>(&self, instant: &Instant) -> Result<R> {
+        let path = self.path(instant);
+        R::decode(&self.storage.get(&path)?).context(|| format!("{} is damaged", self.storage.uri(&path)))
+    }
+
+    /// Reads the record in the requested file of `entry`, whatever state it has reached.
+    pub fn read_plan<R: Record>(&self, entry: &Entry) -> Result<R> {
+        self.read(&Instant::requested(&entry.time, entry.requested_as))
+    }
+
+    /// The plan of `entry`, if it is a clustering.
+    pub fn clustering_plan(&self, entry: &Entry) -> Result<Option<ClusteringPlan>> {
+        if entry.action.completes_as() != Action::ReplaceCommit {
+            return Ok(None);
+        }
+        // Java's archiver removes the requested file first, and a rollback removes it last.
+        let requested = Instant::requested(&entry.time, entry.requested_as);
+        if entry.state != State::Requested && self.storage.head(&self.path(&requested))?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.read::<RequestedReplace>(&requested)?.into_plan())
+    }
+
+    /// The newest non-empty value of `key` in the extra metadata of a completed write.
+    pub fn latest_extra(&self, key: &str) -> Result<Option<String>> {
+        for entry in self.completed_writes().rev() {
+            let value = self.read::<CommitMetadata>(entry)?.extra_metadata.remove(key);
+            if let Some(value) = value.filter(|value| !value.is_empty() && value != "\"null\"") {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The table's Avro schema: that of the newest commit that has one, else the one it was created with.
+    pub fn schema_json(&self) -> Result<Option<String>> {
+        Ok(self.latest_extra(SCHEMA_KEY)?.or_else(|| self.create_schema.as_deref().map(str::to_owned)))
+    }
+}
+
+/// Archiving may leave savepointed commits behind, so they do not show where the archive ends.
+fn active_from(entries: &[Entry]) -> Option<String> {
+    let saved: HashSet<_> =
+        entries.iter().filter(|entry| entry.action == Action::Savepoint).map(|entry| &entry.time).collect();
+    let mut writes = entries.iter().filter(|entry| entry.is_completed() && entry.action.writes_data());
+    let first = writes.clone().next();
+    writes.find(|entry| !saved.contains(&entry.time)).or(first).map(|entry| entry.time.clone())
+}

@@ -1,0 +1,144 @@
+//! Which files hold a table's rows: storage listings, judged by a timeline.
+
+mod slice;
+
+use std::collections::{BTreeMap, HashMap};
+
+use hoodoo_format::config::META_DIR;
+use hoodoo_format::instant::Action;
+use hoodoo_format::names::{BaseFileName, LogFileName, PARTITION_METAFILE};
+use hoodoo_format::records::{CommitMetadata, CompactionPlan};
+use rayon::prelude::*;
+
+use self::slice::GroupFiles;
+pub use self::slice::{BaseFile, FileSlice, LogFile};
+use crate::error::Result;
+use crate::storage::{FileInfo, Listing, Storage, join};
+use crate::timeline::Timeline;
+
+/// The instant that has some claim on each file group, by partition and file id.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Claims(HashMap<String, HashMap<String, String>>);
+
+impl Claims {
+    pub(crate) fn add(&mut self, partition: &str, file_id: &str, time: &str) {
+        self.0.entry(partition.to_owned()).or_default().insert(file_id.to_owned(), time.to_owned());
+    }
+
+    pub(crate) fn get(&self, partition: &str, file_id: &str) -> Option<&str> {
+        self.0.get(partition)?.get(file_id).map(String::as_str)
+    }
+}
+
+/// A partition folder and everything in it, live or not.
+#[derive(Clone, Debug)]
+pub struct Partition {
+    /// The folder, relative to the table root; empty for an unpartitioned table.
+    pub path: String,
+    /// Its files, by name.
+    pub files: Vec<FileInfo>,
+}
+
+/// A table as of one timeline.
+#[derive(Clone, Debug)]
+pub struct View {
+    storage: Storage,
+    timeline: Timeline,
+    replaced: Claims,
+    compacting: Claims,
+}
+
+impl View {
+    /// Reads the replace commits and pending compactions of `timeline`, which belongs to the table in `storage`.
+    pub fn new(storage: &Storage, timeline: &Timeline) -> Result<Self> {
+        let (mut replaced, mut compacting) = (Claims::default(), Claims::default());
+        for entry in timeline.completed_writes().filter(|entry| entry.action == Action::ReplaceCommit) {
+            for (partition, file_id) in timeline.read::<CommitMetadata>(entry)?.replaced() {
+                replaced.add(partition, file_id, &entry.time);
+            }
+        }
+        for entry in timeline.pending().filter(|entry| entry.action == Action::Compaction) {
+            for operation in timeline.read_plan::<CompactionPlan>(entry)?.operations {
+                compacting.add(&operation.partition_path, &operation.file_id, &entry.time);
+            }
+        }
+        Ok(Self { storage: storage.clone(), timeline: timeline.clone(), replaced, compacting })
+    }
+
+    /// The timeline that judges the files.
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// Lists every partition, in the order of their paths.
+    pub fn partitions(&self) -> Result<Vec<Partition>> {
+        let mut partitions = self.partitions_below(String::new())?;
+        partitions.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(partitions)
+    }
+
+    /// The current slice of every file group in the table, by partition and file id.
+    pub fn all_latest_slices(&self) -> Result<Vec<FileSlice>> {
+        let mut slices = Vec::new();
+        for partition in self.partitions()? {
+            slices.append(&mut self.slices_in(&partition)?);
+        }
+        Ok(slices)
+    }
+
+    /// Lists one partition and returns the current slice of each file group, by file id.
+    pub fn latest_slices(&self, partition: &str) -> Result<Vec<FileSlice>> {
+        self.slices_in(&Partition { path: partition.to_owned(), files: self.storage.list(partition)?.files })
+    }
+
+    /// The current slice of each file group in a listed partition, by file id.
+    pub fn slices_in(&self, partition: &Partition) -> Result<Vec<FileSlice>> {
+        let mut groups = BTreeMap::<&str, GroupFiles>::new();
+        for file in &partition.files {
+            if let Some(name) = BaseFileName::parse(&file.name) {
+                groups.entry(name.file_id).or_default().bases.push((name, file));
+            } else if let Some(name) = LogFileName::parse(&file.name).filter(|name| !name.cdc) {
+                groups.entry(name.file_id).or_default().logs.push((name, file));
+            }
+        }
+        groups.retain(|file_id, _| self.replaced_by(&partition.path, file_id).is_none());
+
+        let mut slices = Vec::with_capacity(groups.len());
+        for (file_id, files) in groups {
+            let (base, logs) =
+                files.newest(&self.timeline, self.pending_compaction(&partition.path, file_id))?;
+            let opened = base.as_ref().map(|base| &base.instant).or(logs.first().map(|log| &log.instant));
+            if let Some(base_instant) = opened.cloned() {
+                let (partition, file_id) = (partition.path.clone(), file_id.to_owned());
+                slices.push(FileSlice { partition, file_id, base_instant, base, logs });
+            }
+        }
+        Ok(slices)
+    }
+
+    /// The time of the active replace commit that hides a file group.
+    pub fn replaced_by(&self, partition: &str, file_id: &str) -> Option<&str> {
+        self.replaced.get(partition, file_id)
+    }
+
+    /// The time of a file group's pending compaction. In version 6, new logs are named after it.
+    pub fn pending_compaction(&self, partition: &str, file_id: &str) -> Option<&str> {
+        self.compacting.get(partition, file_id)
+    }
+
+    /// A partition value with a `/` can put one partition inside another, so the walk goes on below them.
+    fn partitions_below(&self, path: String) -> Result<Vec<Partition>> {
+        let Listing { files, mut folders } = self.storage.list(&path)?;
+        let is_partition = files.iter().any(|file| file.name.starts_with(PARTITION_METAFILE));
+        match (path.is_empty(), is_partition) {
+            (true, true) => folders.clear(),
+            (true, false) => folders.retain(|folder| folder != META_DIR),
+            // Another table, such as a backup, that was put inside this one.
+            (false, _) if folders.iter().any(|folder| folder == META_DIR) => return Ok(Vec::new()),
+            (false, _) => {}
+        }
+        let below = folders.par_iter().map(|folder| self.partitions_below(join(&path, folder)));
+        let below: Vec<_> = below.collect::<Result<_>>()?;
+        Ok(below.into_iter().flatten().chain(is_partition.then_some(Partition { path, files })).collect())
+    }
+}

@@ -1,0 +1,144 @@
+//! File slices, and the rule that picks a file group's newest one.
+
+use hoodoo_format::instant::Layout;
+use hoodoo_format::names::{BaseFileName, LogFileName};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::storage::{FileInfo, join};
+use crate::timeline::Timeline;
+
+/// A file group's rows at one instant, before any logs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BaseFile {
+    /// The name inside the partition folder.
+    pub name: String,
+    /// The length in bytes.
+    pub size: u64,
+    /// The instant that wrote it.
+    pub instant: String,
+}
+
+/// Changes to a base file's rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogFile {
+    /// The name inside the partition folder.
+    pub name: String,
+    /// The length in bytes.
+    pub size: u64,
+    /// The time in the name: up to table version 6 the slice's base instant, later the writing instant.
+    pub instant: String,
+    /// The version in the name.
+    pub version: u32,
+}
+
+/// The files that hold a file group's current rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileSlice {
+    /// The folder, relative to the table root.
+    pub partition: String,
+    /// The file group.
+    pub file_id: String,
+    /// The base file's instant, or the first log's if there is no base file.
+    pub base_instant: String,
+    /// The base file, unless the group has only logs.
+    pub base: Option<BaseFile>,
+    /// The logs in merge order, those written under a pending compaction included.
+    pub logs: Vec<LogFile>,
+}
+
+impl FileSlice {
+    /// The path of one of the slice's files, relative to the table root.
+    pub fn path(&self, name: &str) -> String {
+        join(&self.partition, name)
+    }
+
+    /// The base file's length, or 0.
+    pub fn base_bytes(&self) -> u64 {
+        self.base.as_ref().map_or(0, |base| base.size)
+    }
+
+    /// The total length of the logs.
+    pub fn log_bytes(&self) -> u64 {
+        self.logs.iter().map(|log| log.size).sum()
+    }
+
+    /// The total length of all files.
+    pub fn bytes(&self) -> u64 {
+        self.base_bytes() + self.log_bytes()
+    }
+
+    /// The names of all files, the base file first.
+    pub fn file_names(&self) -> impl Iterator<Item = &str> {
+        self.base.iter().map(|base| base.name.as_str()).chain(self.logs.iter().map(|log| log.name.as_str()))
+    }
+}
+
+/// Every file of one file group, committed or not.
+#[derive(Default)]
+pub(super) struct GroupFiles<'a> {
+    pub(super) bases: Vec<(BaseFileName<'a>, &'a FileInfo)>,
+    pub(super) logs: Vec<(LogFileName<'a>, &'a FileInfo)>,
+}
+
+/// A group's newest committed base file, and the logs on top of it in merge order.
+pub(super) type Newest = (Option<BaseFile>, Vec<LogFile>);
+
+impl GroupFiles<'_> {
+    /// `compaction` is the time of the group's pending compaction.
+    pub(super) fn newest(mut self, timeline: &Timeline, compaction: Option<&str>) -> Result<Newest> {
+        let committed = self.bases.iter().filter(|(name, _)| timeline.is_committed(name.instant));
+        let mut base = committed.max_by_key(|(name, _)| (name.instant, name.token)).map(|(name, file)| {
+            BaseFile { name: file.name.clone(), size: file.size, instant: name.instant.to_owned() }
+        });
+        self.logs.sort_unstable_by_key(|(name, _)| (name.instant, name.version, name.token));
+        let logs = self.logs.iter().map(|(name, file)| LogFile {
+            name: file.name.clone(),
+            size: file.size,
+            instant: name.instant.to_owned(),
+            version: name.version,
+        });
+        let logs = match timeline.layout() {
+            Layout::V1 => logs_by_base_instant(logs.collect(), &mut base, timeline, compaction),
+            Layout::V2 => logs_by_completion(logs, base.as_ref(), timeline, compaction)?,
+        };
+        Ok((base, logs))
+    }
+}
+
+/// Up to version 6 a log's name says which slice it is in, and may open a slice that hides the base file.
+fn logs_by_base_instant(
+    mut logs: Vec<LogFile>,
+    base: &mut Option<BaseFile>,
+    timeline: &Timeline,
+    compaction: Option<&str>,
+) -> Vec<LogFile> {
+    let newest_log = logs.iter().rev().map(|log| &log.instant).find(|time| timeline.is_committed(time));
+    let opened = newest_log.max(base.as_ref().map(|base| &base.instant)).cloned();
+    base.take_if(|base| Some(&base.instant) != opened.as_ref());
+    logs.retain(|log| Some(&log.instant) == opened.as_ref() || Some(log.instant.as_str()) == compaction);
+    logs
+}
+
+/// From version 8 a log is in the newest slice that was opened before its instant completed.
+fn logs_by_completion(
+    logs: impl Iterator<Item = LogFile>,
+    base: Option<&BaseFile>,
+    timeline: &Timeline,
+    compaction: Option<&str>,
+) -> Result<Vec<LogFile>> {
+    let completed_since = |log: &LogFile, time: &str| -> Result<bool> {
+        Ok(log.instant.as_str() >= time
+            || timeline.completion_time(&log.instant)?.is_some_and(|completion| completion.as_str() >= time))
+    };
+    let (mut kept, mut after_compaction) = (Vec::new(), Vec::new());
+    for log in logs.filter(|log| timeline.is_committed(&log.instant)) {
+        if compaction.map_or(Ok(false), |time| completed_since(&log, time))? {
+            after_compaction.push(log);
+        } else if base.map_or(Ok(true), |base| completed_since(&log, &base.instant))? {
+            kept.push(log);
+        }
+    }
+    kept.append(&mut after_compaction);
+    Ok(kept)
+}
