@@ -3,6 +3,7 @@
 pub mod ambient;
 mod error;
 pub mod memory;
+pub mod schema;
 pub mod storage;
 pub mod table;
 pub mod timeline;

@@ -1,0 +1,156 @@
+//! The table's schema, and how stored columns of any age and writer become its columns.
+
+mod avro;
+mod history;
+mod load;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use serde_json::{Value, json};
+
+use self::history::History;
+pub(crate) use self::history::Lineage;
+use crate::error::{Context, Result};
+
+/// The first five columns of every base file and log record.
+pub const META_COLUMNS: [&str; 5] = [
+    "_hoodie_commit_time",
+    "_hoodie_commit_seqno",
+    "_hoodie_record_key",
+    "_hoodie_partition_path",
+    "_hoodie_file_name",
+];
+/// Where `_hoodie_record_key` stands among them.
+pub const RECORD_KEY: usize = 2;
+/// Where `_hoodie_file_name` stands among them.
+pub const FILE_NAME: usize = 4;
+/// The sixth meta column, which Flink's changelog mode adds.
+pub const OPERATION_COLUMN: &str = "_hoodie_operation";
+
+/// Field metadata: the byte length of a decimal that Avro declares on `fixed`.
+pub const FIXED_SIZE_KEY: &str = "hoodoo.fixed_size";
+/// Field metadata: `enum` or `uuid` on a string; `bytes` on a decimal that Avro declares on `bytes`.
+pub const LOGICAL_KEY: &str = "hoodoo.logical";
+/// Field metadata: the Avro default as JSON, unless it is null.
+const DEFAULT_KEY: &str = "hoodoo.default";
+
+/// How many records, lists and maps may enclose a value.
+pub const MAX_DEPTH: usize = 24;
+
+/// A table's columns. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct TableSchema(Arc<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    avro_json: String,
+    file_avro_json: String,
+    file_schema: SchemaRef,
+    meta_columns: usize,
+    path_columns: Vec<FieldRef>,
+    history: Option<History>,
+}
+
+/// What the Avro schema alone does not say.
+#[derive(Default)]
+struct Extras<'a> {
+    has_operation: bool,
+    /// Partition columns that only the paths hold.
+    path_columns: Vec<&'a str>,
+    history: Option<History>,
+}
+
+impl TableSchema {
+    /// Reads an Avro record schema, with or without meta columns.
+    pub fn from_avro(json: &str) -> Result<Self> {
+        Self::assemble(json, Extras::default())
+    }
+
+    fn assemble(json: &str, extras: Extras<'_>) -> Result<Self> {
+        let doing = || "cannot use the table's schema";
+        let record = avro::parse(json).context(doing)?;
+        let declared = avro::fields(&record).context(doing)?;
+        let named = |name: &str| declared.iter().find(|field| field.name() == name);
+
+        let has_operation = extras.has_operation || named(OPERATION_COLUMN).is_some();
+        let meta: Vec<_> =
+            META_COLUMNS.into_iter().chain(has_operation.then_some(OPERATION_COLUMN)).collect();
+        let is_stored = |name: &str| !meta.contains(&name) && !extras.path_columns.contains(&name);
+        let stored = declared.iter().filter(|field| is_stored(field.name())).cloned();
+        let file_fields: Vec<_> = meta.iter().map(|name| text_field(name)).chain(stored).collect();
+        let path_columns = extras.path_columns.iter().map(|name| {
+            Arc::new(named(name).map_or_else(|| text_field(name), |field| field.clone().with_nullable(true)))
+        });
+
+        let avro_json = match META_COLUMNS.iter().any(|name| named(name).is_some()) {
+            true => with_fields(&record, &[], |name| !META_COLUMNS.contains(&name)),
+            false => json.to_owned(),
+        };
+        Ok(Self(Arc::new(Parts {
+            avro_json,
+            file_avro_json: with_fields(&record, &meta, is_stored),
+            file_schema: Arc::new(Schema::new(file_fields)),
+            meta_columns: meta.len(),
+            path_columns: path_columns.collect(),
+            history: extras.history,
+        })))
+    }
+
+    /// The Avro schema as a commit holds it: without the five meta columns.
+    pub fn avro_json(&self) -> &str {
+        &self.0.avro_json
+    }
+
+    /// The Avro schema of [`Self::file_schema`].
+    pub fn file_avro_json(&self) -> &str {
+        &self.0.file_avro_json
+    }
+
+    /// What a base file holds: the meta columns, then the user's.
+    pub fn file_schema(&self) -> SchemaRef {
+        Arc::clone(&self.0.file_schema)
+    }
+
+    /// How many columns of [`Self::file_schema`] are meta columns: five, or six in changelog mode.
+    pub fn meta_columns(&self) -> usize {
+        self.0.meta_columns
+    }
+
+    /// The partition columns that files lack, because only the partition path holds them.
+    pub fn path_columns(&self) -> &[FieldRef] {
+        &self.0.path_columns
+    }
+
+    /// For a schema-on-read table, what a commit holds under `latest_schema`.
+    pub fn latest_schema_json(&self) -> Option<&str> {
+        self.0.history.as_ref().map(History::newest_json)
+    }
+
+    /// Whether files named after `instant` may be written with this schema.
+    ///
+    /// Schema-on-read resolves a file's column names by the instant in its name, so a plan from before
+    /// the newest schema version cannot be carried out with it.
+    pub fn is_current_at(&self, instant: &str) -> bool {
+        self.lineage(instant).is_by_name()
+    }
+
+    pub(crate) fn lineage(&self, instant: &str) -> Lineage<'_> {
+        self.0.history.as_ref().map_or(Lineage::BY_NAME, |history| history.lineage(instant))
+    }
+}
+
+fn text_field(name: &str) -> Field {
+    Field::new(name, DataType::Utf8, true)
+}
+
+/// `record` with the columns `meta` first, then those of its own that `keep` accepts.
+fn with_fields(record: &Value, meta: &[&str], keep: impl Fn(&str) -> bool) -> String {
+    let meta =
+        meta.iter().map(|name| json!({"name": name, "type": ["null", "string"], "doc": "", "default": null}));
+    let own = record["fields"].as_array().into_iter().flatten();
+    let own = own.filter(|field| field["name"].as_str().is_some_and(&keep)).cloned();
+    let mut record = record.clone();
+    record["fields"] = meta.chain(own).collect();
+    record.to_string()
+}
