@@ -2,7 +2,9 @@
 
 pub mod ambient;
 mod error;
+pub mod inspect;
 pub mod memory;
+pub mod options;
 pub mod schema;
 pub mod storage;
 pub mod table;
@@ -10,4 +12,5 @@ pub mod timeline;
 pub mod view;
 
 pub use crate::error::{Context, Error, ErrorKind, Result};
+pub use crate::options::Options;
 pub use crate::table::Table;

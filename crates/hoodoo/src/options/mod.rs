@@ -1,0 +1,119 @@
+//! Settings under Hudi's own names, checked as they are given.
+
+mod foreign;
+pub mod keys;
+mod kind;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use hoodoo_format::properties::Properties;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use self::foreign::Source;
+use self::keys::{Key, SECTIONS};
+use self::kind::Value;
+use crate::error::{Context, Error, Result};
+use crate::memory;
+
+/// The options that were given. The last value given for one wins.
+#[derive(Clone, Debug, Default)]
+pub struct Options(HashMap<&'static str, Value>);
+
+impl Options {
+    /// Sets the option that has `key` as one of its names. An empty value brings back the default.
+    ///
+    /// A Hudi key that means nothing here is ignored, and one that Hoodoo cannot honour is refused.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        self.set_from(Source::Typed, key, value)
+    }
+
+    /// Like [`set`](Self::set), for chaining.
+    pub fn with(mut self, key: &str, value: &str) -> Result<Self> {
+        self.set(key, value).map(|()| self)
+    }
+
+    /// Sets every option in a Java properties file.
+    pub fn load(&mut self, file: &Path) -> Result<()> {
+        let in_file = || file.display();
+        let bytes = std::fs::read(file).map_err(Error::usage).context(in_file)?;
+        let properties = Properties::parse(&bytes).map_err(Error::usage).context(in_file)?;
+        // As in Flink, a `hoodie.*` key wins over its other spelling.
+        let mut entries: Vec<_> = properties.iter().collect();
+        entries.sort_by_key(|(key, _)| key.contains("hoodie."));
+        entries
+            .into_iter()
+            .try_for_each(|(key, value)| self.set_from(Source::File, key, value))
+            .context(in_file)
+    }
+
+    /// The value that was given, if any.
+    pub fn given<T: From<Value>>(&self, key: &Key<T>) -> Option<T> {
+        self.0.get(key.name()).cloned().map(T::from)
+    }
+
+    /// The value that was given, else the default, else zero or empty.
+    pub fn get<T: From<Value>>(&self, key: &Key<T>) -> T {
+        let default = || key.0.names.first()?.1.parse(key.0.default?);
+        self.given(key).unwrap_or_else(|| default().unwrap_or_default().into())
+    }
+
+    /// The cap on the whole process's memory.
+    pub fn memory_cap(&self) -> u64 {
+        self.given(&keys::MEMORY).unwrap_or_else(memory::default_cap)
+    }
+
+    /// The threads that a verb works on.
+    pub fn thread_pool(&self) -> Result<ThreadPool> {
+        const MOST: usize = 1024;
+        let threads = self.get(&keys::THREADS);
+        if threads > MOST {
+            return Err(Error::usage(format!("at most {MOST} threads can be used")));
+        }
+        ThreadPoolBuilder::new().num_threads(threads).build().map_err(Error::failed)
+    }
+
+    fn set_from(&mut self, source: Source, key: &str, value: &str) -> Result<()> {
+        let (key, value) = (key.trim(), value.trim());
+        let key = key.strip_prefix("properties.").unwrap_or(key);
+        let found = SECTIONS.iter().flat_map(|(_, specs)| *specs).find_map(|spec| {
+            let (_, kind) = spec.names.iter().find(|(name, _)| *name == key)?;
+            Some((spec.names.first()?.0, *kind))
+        });
+        let Some((name, kind)) = found else { return foreign::check(key, value, source) };
+        if value.is_empty() {
+            self.0.remove(name);
+        } else {
+            let invalid =
+                || Error::usage(format!("{key} cannot be {value}: it takes {}", kind.expectation()));
+            self.0.insert(name, kind.parse(value).ok_or_else(invalid)?);
+        }
+        Ok(())
+    }
+}
+
+/// The reference of all options, in Markdown.
+pub fn reference() -> String {
+    let mut page = include_str!("reference_head.md").to_owned();
+    for (title, specs) in SECTIONS {
+        page += &format!("\n## {title}\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n");
+        for spec in *specs {
+            let names: Vec<_> = spec.names.iter().map(|(name, _)| format!("`{name}`")).collect();
+            let mut kinds: Vec<_> = spec.names.iter().map(|(_, kind)| kind.expectation()).collect();
+            kinds.dedup();
+            let default = spec.default.map(|default| format!("`{default}`")).unwrap_or_default();
+            page +=
+                &format!("| {} | {} | {default} |{} |\n", names.join("<br>"), kinds.join("<br>"), spec.help);
+        }
+    }
+    page +=
+        "\n## Refused keys\n\nThese end the command with exit code 4 unless their value changes nothing.\n\n";
+    page += "| Key | Why |\n|---|---|\n";
+    for refusal in &foreign::REFUSALS {
+        page += &format!("| `{}` | {} |\n", refusal.keys.join("`<br>`"), refusal.reason);
+    }
+    page
+}
+
+#[cfg(test)]
+mod tests;
