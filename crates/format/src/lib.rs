@@ -3,8 +3,11 @@
 pub mod bloom;
 pub mod config;
 mod error;
+pub mod hash;
+pub mod hfile;
 pub mod instant;
 pub mod log;
+pub mod metadata;
 pub mod names;
 pub mod properties;
 pub mod records;

@@ -1,0 +1,62 @@
+//! The keys of metadata records, and the file groups that they belong to.
+
+use std::fmt::Write;
+use std::num::NonZeroUsize;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use md5::{Digest, Md5};
+use twox_hash::XxHash64;
+
+use crate::hash;
+
+/// The key of the list of partitions.
+pub const ALL_PARTITIONS: &str = "__all_partitions__";
+
+/// Java's 32-bit seed, sign-extended.
+const SEED: u64 = 0xffff_ffff_daba_daba;
+
+/// How keys and the list of partitions spell a partition. It is also the key of the partition's files.
+pub fn partition_name(partition: &str) -> &str {
+    if partition.is_empty() { "." } else { partition }
+}
+
+pub fn column_stats(column: &str, partition: &str, file_name: &str) -> String {
+    partition_stats(column, partition) + &long_hash(file_name)
+}
+
+pub fn partition_stats(column: &str, partition: &str) -> String {
+    short_hash(column) + &short_hash(partition_name(partition))
+}
+
+pub fn bloom_filter(partition: &str, file_name: &str) -> String {
+    short_hash(partition_name(partition)) + &long_hash(file_name)
+}
+
+fn short_hash(text: &str) -> String {
+    STANDARD.encode(XxHash64::oneshot(SEED, text.as_bytes()).to_be_bytes())
+}
+
+fn long_hash(text: &str) -> String {
+    STANDARD.encode(Md5::digest(text))
+}
+
+/// The position of a key's file group among `groups` sorted by file id. Secondary indexes have their own rule.
+pub fn file_group(key: &str, groups: NonZeroUsize) -> usize {
+    hash::java_string(key).unsigned_abs() as usize % groups
+}
+
+/// What the file ids of a partitioned record index start with, for one partition of the table.
+///
+/// The escaping is that of Java's `PartitionPathEncodeUtils.escapeFileName`.
+pub fn record_index_prefix(partition: &str) -> String {
+    let mut prefix = String::from("record-index-");
+    for char in partition.chars() {
+        if char.is_ascii_control() || "\"#%'*/:=?\\{[]^_-".contains(char) {
+            let _infallible = write!(prefix, "%{:02X}", u32::from(char));
+        } else {
+            prefix.push(char);
+        }
+    }
+    prefix + "-"
+}
