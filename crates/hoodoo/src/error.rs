@@ -92,6 +92,7 @@ macro_rules! failures {
 failures!(
     std::io::Error,
     arrow::error::ArrowError,
+    hoodoo_pages::Error,
     object_store::Error,
     parquet::errors::ParquetError,
     serde_json::Error,

@@ -1,0 +1,208 @@
+//! One leaf column in memory.
+
+use std::ops::Range;
+
+use crate::dictionary::Dictionary;
+use crate::error::{Result, damaged};
+use crate::levels::Levels;
+use crate::plain::{Plain, next_value};
+use crate::schema::{Kind, Leaf};
+
+/// PLAIN values to look at before deciding that a column has too few repeats for a dictionary.
+const TRIAL_VALUES: usize = 8192;
+
+/// The rows of one leaf. They stay ids into one dictionary for as long as that pays.
+#[derive(Debug)]
+pub struct Column<'a> {
+    pub(crate) leaf: &'a Leaf,
+    pub(crate) levels: Levels,
+    pub(crate) values: Values,
+    /// The values and bytes to make room for, should the dictionary be given up.
+    expected: (usize, usize),
+}
+
+#[derive(Debug)]
+pub(crate) enum Values {
+    Ids { ids: Vec<u16>, dictionary: Dictionary },
+    Plain(Plain),
+}
+
+/// A stored chunk's dictionary page, and what has become of its entries in a column.
+pub(crate) struct StoredDictionary {
+    entries: Plain,
+    /// The column's id for each entry.
+    ids: Option<Vec<u16>>,
+    /// Where a column without a dictionary holds the entries' bytes.
+    adopted_at: Option<u32>,
+    /// How many values the chunk takes from it.
+    uses: usize,
+}
+
+impl StoredDictionary {
+    pub fn new(entries: Plain, uses: usize) -> Self {
+        Self { entries, ids: None, adopted_at: None, uses }
+    }
+
+    /// Prepares for use with another column.
+    pub fn detach(&mut self) {
+        (self.ids, self.adopted_at) = (None, None);
+    }
+}
+
+impl<'a> Column<'a> {
+    /// An empty column.
+    pub fn new(leaf: &'a Leaf) -> Self {
+        let mut column = Self::without_dictionary(leaf);
+        if leaf.kind != Kind::Boolean {
+            column.values = Values::Ids { ids: Vec::new(), dictionary: Dictionary::new(leaf.kind) };
+        }
+        column
+    }
+
+    /// An empty column that does not look for repeated values.
+    pub fn without_dictionary(leaf: &'a Leaf) -> Self {
+        Self {
+            leaf,
+            levels: Levels::new(leaf),
+            values: Values::Plain(Plain::new(leaf.kind)),
+            expected: (0, 0),
+        }
+    }
+
+    /// Which leaf this is.
+    pub fn leaf(&self) -> &'a Leaf {
+        self.leaf
+    }
+
+    /// How many rows it holds.
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.levels.rows()
+    }
+
+    /// The memory that its rows fill.
+    pub fn memory_bytes(&self) -> usize {
+        self.levels.memory_bytes()
+            + match &self.values {
+                Values::Ids { ids, dictionary } => 2 * ids.len() + dictionary.entries().memory_bytes(),
+                Values::Plain(plain) => plain.memory_bytes(),
+            }
+    }
+
+    /// Makes room for `values` values, of `bytes` in all if their length varies.
+    pub fn reserve(&mut self, values: usize, bytes: usize) {
+        self.expected = (values, bytes);
+        match &mut self.values {
+            Values::Ids { ids, .. } => ids.reserve_exact(values),
+            Values::Plain(plain) => plain.reserve(values, bytes),
+        }
+    }
+
+    /// Appends `rows` rows without nulls to a column outside lists. `plain` holds them in PLAIN form.
+    pub fn extend(&mut self, plain: &[u8], rows: usize) -> Result<()> {
+        self.levels.extend(rows, &[], &[]);
+        self.extend_values(plain, rows)
+    }
+
+    /// The values of some rows of a column outside lists.
+    pub fn read(&self, rows: Range<usize>) -> Reader<'_> {
+        Reader { column: self, value: self.levels.values_before(rows.start), rows }
+    }
+
+    /// The value of one row of a column outside lists, as [`Reader`] gives it.
+    #[inline]
+    pub fn value(&self, row: usize) -> Option<&[u8]> {
+        self.levels.has_value(row).then(|| self.present_value(self.levels.values_before(row)))
+    }
+
+    #[inline]
+    fn present_value(&self, index: usize) -> &[u8] {
+        match &self.values {
+            Values::Ids { ids, dictionary } => dictionary.entries().get(ids[index].into()),
+            Values::Plain(plain) => plain.get(index),
+        }
+    }
+
+    /// Appends the first `count` PLAIN values of `encoded`.
+    pub(crate) fn extend_values(&mut self, mut encoded: &[u8], mut count: usize) -> Result<()> {
+        if let Values::Ids { ids, dictionary } = &mut self.values {
+            let width = self.leaf.kind.width();
+            while count > 0 {
+                let mut rest = encoded;
+                let Some(id) = dictionary.intern(next_value(width, &mut rest)?, ids.len()) else { break };
+                if usize::from(id) == TRIAL_VALUES && ids.len() < TRIAL_VALUES + TRIAL_VALUES / 32 {
+                    break;
+                }
+                ids.push(id);
+                (encoded, count) = (rest, count - 1);
+            }
+        }
+        if count == 0 { Ok(()) } else { self.give_up_dictionary()?.extend(encoded, count) }
+    }
+
+    /// Appends the entries `stored_ids` of a stored dictionary.
+    pub(crate) fn extend_ids(&mut self, stored: &mut StoredDictionary, stored_ids: &[u32]) -> Result<()> {
+        let Some(largest) = stored_ids.iter().copied().max() else { return Ok(()) };
+        if largest as usize >= stored.entries.len() {
+            return Err(damaged("a page refers past the end of its dictionary"));
+        }
+        if let Values::Ids { ids, dictionary } = &mut self.values {
+            if stored.ids.is_none() {
+                let uses = ids.len() + stored.uses;
+                let interned =
+                    (0..stored.entries.len()).map(|entry| dictionary.intern(stored.entries.get(entry), uses));
+                stored.ids = interned.collect();
+            }
+            if let Some(own_ids) = &stored.ids {
+                ids.extend(stored_ids.iter().map(|&id| own_ids[id as usize]));
+                return Ok(());
+            }
+        }
+        let plain = self.give_up_dictionary()?;
+        let base = match stored.adopted_at {
+            Some(base) => base,
+            None => *stored.adopted_at.insert(plain.adopt(&stored.entries)?),
+        };
+        plain.extend_from_dictionary(&stored.entries, base, stored_ids);
+        Ok(())
+    }
+
+    fn give_up_dictionary(&mut self) -> Result<&mut Plain> {
+        if let Values::Ids { ids, dictionary } = &self.values {
+            let mut plain = Plain::new(self.leaf.kind);
+            // The dictionary may hold entries of the chunk that overfilled it, which will come again.
+            plain.reserve(self.expected.0, self.expected.1 + dictionary.entries().data_bytes());
+            let base = plain.adopt(dictionary.entries())?;
+            for ids in ids.chunks(1 << 14) {
+                let ids: Vec<u32> = ids.iter().map(|&id| id.into()).collect();
+                plain.extend_from_dictionary(dictionary.entries(), base, &ids);
+            }
+            self.values = Values::Plain(plain);
+        }
+        match &mut self.values {
+            Values::Plain(plain) => Ok(plain),
+            Values::Ids { .. } => unreachable!("the dictionary was just given up"),
+        }
+    }
+}
+
+/// Yields each row's value as PLAIN bytes without a length, or none for a null.
+#[derive(Debug)]
+pub struct Reader<'a> {
+    column: &'a Column<'a>,
+    rows: Range<usize>,
+    value: usize,
+}
+
+impl<'a> Iterator for Reader<'a> {
+    type Item = Option<&'a [u8]>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        if !self.column.levels.has_value(self.rows.next()?) {
+            return Some(None);
+        }
+        self.value += 1;
+        Some(Some(self.column.present_value(self.value - 1)))
+    }
+}
