@@ -1,0 +1,1 @@
+"""Times hoodoo beside Hudi and the native engines. See docs/benchmarks.md."""

@@ -1,0 +1,42 @@
+"""One rewrite of a private copy of the benchmark table."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.cases import Case
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    codec: str
+    table: Path
+    spill: Path
+    inputs: list[Path]
+    target_file_bytes: int | None
+
+    @staticmethod
+    def prepare(source: Path, folder: Path, case: Case, codec: str, target: int | None) -> "Job":
+        table, spill = folder / "table", folder / "spill"
+        shutil.copytree(source, table, copy_function=_link_or_copy)
+        spill.mkdir()
+        return Job(case, codec, table, spill, data_files(table), target)
+
+    def outputs(self) -> list[Path]:
+        return sorted(set(data_files(self.table)) - set(self.inputs))
+
+    def half_the_input_bytes(self) -> int:
+        """A size that packs the inputs into two bins, one for each core."""
+        sizes = [file.stat().st_size for file in self.inputs]
+        return sum(sizes) // 2 + max(sizes)
+
+
+def data_files(table: Path) -> list[Path]:
+    return sorted(table.glob("*.parquet"))
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    never_changes = source.endswith(".parquet")
+    (os.link if never_changes else shutil.copy2)(source, destination)

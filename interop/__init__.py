@@ -1,0 +1,1 @@
+"""Tests in which real Hudi, and other engines, judge what hoodoo writes. See docs/testing.md."""

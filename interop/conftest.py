@@ -1,0 +1,59 @@
+from contextlib import ExitStack
+
+import pytest
+
+from harness.spark import RELEASE_OF_TABLE_VERSION, hudi_on_spark
+
+pytest.register_assert_rewrite("interop.compare", "interop.hoodoo", "interop.java")
+
+from interop import recipes  # noqa: E402
+from interop.java import Java  # noqa: E402
+
+# The suite's steps are short, so the optimising compiler and a parallel collector only cost time.
+JVM_FLAGS = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=512m", "-XX:+UseSerialGC")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that need Spark, and orders them so that each release starts once."""
+    for item in items:
+        if "java" in item.fixturenames:
+            item.add_marker("java")
+    items.sort(
+        key=lambda item: item.callspec.params["version"] if "java" in item.fixturenames else 0
+    )
+
+
+def pytest_generate_tests(metafunc):
+    """A test that needs Spark runs on every table version, unless it names its own."""
+    named = (mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    if "java" in metafunc.fixturenames and not any("version" in names for names in named):
+        metafunc.parametrize("version", RELEASE_OF_TABLE_VERSION)
+
+
+@pytest.fixture(scope="session")
+def spark_for():
+    running = {}
+    with ExitStack() as jvm:
+
+        def start(version):
+            if version not in running:
+                jvm.close()
+                running.clear()
+                release = RELEASE_OF_TABLE_VERSION[version]
+                running[version] = jvm.enter_context(hudi_on_spark(release, "3g", *JVM_FLAGS))
+            return running[version]
+
+        yield start
+
+
+@pytest.fixture
+def java(spark_for, version, tmp_path):
+    """The release of Hudi that writes table version `version`."""
+    return Java(spark_for(version), version, tmp_path)
+
+
+@pytest.fixture
+def written(java, tmp_path):
+    """Gives a private copy of the table that Java makes by a recipe."""
+    return lambda recipe: recipes.copy_of(recipe, java, tmp_path / "table")
