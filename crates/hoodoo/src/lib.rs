@@ -1,11 +1,14 @@
 //! Clusters and reads Apache Hudi tables without a JVM.
 
 pub mod ambient;
+pub mod datafile;
 mod error;
 pub mod inspect;
+mod lanes;
 pub mod memory;
 pub mod options;
 pub mod schema;
+pub mod sort;
 pub mod storage;
 pub mod table;
 pub mod timeline;

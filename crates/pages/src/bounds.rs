@@ -60,7 +60,7 @@ impl Bounds {
             Kind::Float => by_key(values, float_rank),
             Kind::Double => by_key(values, double_rank),
             Kind::Decimal(width) => decimals!(width, 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16),
-            Kind::Fixed(_) | Kind::Bytes | Kind::Text => {
+            Kind::Fixed(_) | Kind::Bytes | Kind::Text | Kind::DecimalBytes => {
                 Self::of(values.chunks_exact(kind.width()?), Ord::cmp)
             }
         }
@@ -159,6 +159,7 @@ impl Kind {
                 let sign = |value: &[u8]| value.first().map(|&top| top as i8);
                 sign(a).cmp(&sign(b)).then_with(|| a.cmp(b))
             }
+            Self::DecimalBytes => widest_decimal(a).cmp(&widest_decimal(b)),
             Self::Boolean | Self::Bytes | Self::Text | Self::Fixed(_) => a.cmp(b),
         }
     }
@@ -174,6 +175,7 @@ impl Kind {
             Self::Float => out.extend_from_slice(&int(float_rank(fixed(value)))),
             Self::Double => out.extend_from_slice(&long(double_rank(fixed(value)))),
             Self::Boolean | Self::Fixed(_) => out.extend_from_slice(value),
+            Self::DecimalBytes => out.extend_from_slice(&widest_decimal(value)),
             Self::Decimal(_) => {
                 let top = out.len();
                 out.extend_from_slice(value);
@@ -192,6 +194,14 @@ impl Kind {
             }
         }
     }
+}
+
+/// A decimal of any length as 32 bytes that order as unsigned.
+fn widest_decimal(value: &[u8]) -> [u8; 32] {
+    let mut wide = [value.first().map_or(0, |&top| (top as i8 >> 7) as u8); 32];
+    wide.iter_mut().rev().zip(value.iter().rev()).for_each(|(slot, &byte)| *slot = byte);
+    wide[0] ^= 0x80;
+    wide
 }
 
 #[inline]

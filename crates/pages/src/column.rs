@@ -80,6 +80,11 @@ impl<'a> Column<'a> {
         self.levels.rows()
     }
 
+    /// Whether its values are still ids into a dictionary.
+    pub fn has_dictionary(&self) -> bool {
+        matches!(self.values, Values::Ids { .. })
+    }
+
     /// The memory that its rows fill.
     pub fn memory_bytes(&self) -> usize {
         self.levels.memory_bytes()

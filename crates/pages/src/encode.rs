@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rayon::prelude::*;
 
 use crate::bounds::Bounds;
-use crate::codec::Compression;
+use crate::codec::{Codec, Compression};
 use crate::column::{Column, Values};
 use crate::encoded::{DataPage, EncodedChunk};
 use crate::error::{Error, Result};
@@ -49,8 +49,14 @@ impl Encoder {
     }
 
     /// For pages that are only decoded again, a few rows at a time: they are small and have no bounds.
-    pub fn for_scratch(compression: Compression) -> Self {
-        Self { page_rows: 4096, page_bytes: 128 << 10, finds_bounds: false, ..Self::new(compression) }
+    /// They mostly come back from the page cache, so compressing them would cost more than it saves.
+    pub fn for_scratch() -> Self {
+        Self {
+            page_rows: 4096,
+            page_bytes: 128 << 10,
+            finds_bounds: false,
+            ..Self::new(Codec::Uncompressed.into())
+        }
     }
 
     /// Makes encoding stop with [`Error::OverAllowance`] once it has produced `bytes`.

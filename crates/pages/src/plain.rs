@@ -159,12 +159,13 @@ impl Plain {
 }
 
 /// The bounds of values as [`Plain::write`] wrote them.
-pub(crate) fn bounds_of(kind: Kind, mut written: &[u8]) -> Option<Bounds> {
-    match kind.width() {
-        Some(_) => Bounds::of_fixed(kind, written),
-        None => {
-            Bounds::of(std::iter::from_fn(|| written.split_off(..value_end(written, 0)?)?.get(4..)), Ord::cmp)
-        }
+pub(crate) fn bounds_of(kind: Kind, written: &[u8]) -> Option<Bounds> {
+    let mut rest = written;
+    let values = std::iter::from_fn(|| rest.split_off(..value_end(rest, 0)?)?.get(4..));
+    match kind {
+        Kind::Bytes | Kind::Text => Bounds::of(values, Ord::cmp),
+        Kind::DecimalBytes => Bounds::of(values, |a, b| kind.compare(a, b)),
+        _ => Bounds::of_fixed(kind, written),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::thrift;
 
 /// Field metadata: the bytes that a decimal takes, if more than its precision needs.
 const FIXED_SIZE_KEY: &str = "hoodoo.fixed_size";
-/// Field metadata: `enum` or `uuid`.
+/// Field metadata: `enum`, `uuid`, or `bytes` on a decimal of varying length.
 const LOGICAL_KEY: &str = "hoodoo.logical";
 
 /// How a leaf's values are stored and ordered.
@@ -31,6 +31,8 @@ pub enum Kind {
     Fixed(usize),
     /// A big-endian two's complement number of so many bytes.
     Decimal(usize),
+    /// A big-endian two's complement number of any length.
+    DecimalBytes,
 }
 
 impl Kind {
@@ -41,7 +43,7 @@ impl Kind {
             Self::Boolean => Some(1),
             Self::Int32 | Self::Float => Some(4),
             Self::Int64 | Self::Double => Some(8),
-            Self::Bytes | Self::Text => None,
+            Self::Bytes | Self::Text | Self::DecimalBytes => None,
             Self::Fixed(width) | Self::Decimal(width) => Some(width),
         }
     }
@@ -53,7 +55,7 @@ impl Kind {
             Self::Int64 => Physical::INT64,
             Self::Float => Physical::FLOAT,
             Self::Double => Physical::DOUBLE,
-            Self::Bytes | Self::Text => Physical::BYTE_ARRAY,
+            Self::Bytes | Self::Text | Self::DecimalBytes => Physical::BYTE_ARRAY,
             Self::Fixed(_) | Self::Decimal(_) => Physical::FIXED_LEN_BYTE_ARRAY,
         }
     }
@@ -285,6 +287,11 @@ fn storage_of(field: &Field) -> Result<(Kind, Annotation)> {
             (Kind::Fixed(16), Annotation::Uuid)
         }
         DataType::FixedSizeBinary(width @ 1..) => (Kind::Fixed(width as usize), Annotation::None),
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale)
+            if noted(LOGICAL_KEY) == Some("bytes") =>
+        {
+            (Kind::DecimalBytes, Annotation::Decimal { precision, scale })
+        }
         DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
             // The least n with 2^(8n - 1) >= 10^precision.
             let least = ((f64::from(precision) * 10f64.log2() + 1.0) / 8.0).ceil() as usize;

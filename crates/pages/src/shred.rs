@@ -132,7 +132,7 @@ fn plain_values(array: &dyn Array, kind: Kind, positions: &[u32]) -> Option<Vec<
             let array = array.as_fixed_size_binary_opt()?;
             positions.for_each(|position| plain.extend_from_slice(array.value(position)));
         }
-        Kind::Int32 | Kind::Int64 | Kind::Float | Kind::Double | Kind::Decimal(_) => {
+        Kind::Int32 | Kind::Int64 | Kind::Float | Kind::Double | Kind::Decimal(_) | Kind::DecimalBytes => {
             let (data, width) = (array.to_data(), array.data_type().primitive_width()?);
             let bytes = &data.buffers().first()?[data.offset() * width..];
             match kind {
@@ -140,6 +140,11 @@ fn plain_values(array: &dyn Array, kind: Kind, positions: &[u32]) -> Option<Vec<
                     for position in positions {
                         push_decimal(&bytes[position * width..][..width], stored, &mut plain)?;
                     }
+                }
+                Kind::DecimalBytes => {
+                    positions.for_each(|position| {
+                        push_with_length(&shortest_decimal(&bytes[position * width..][..width]))
+                    });
                 }
                 _ if width == 4 => {
                     positions.for_each(|at| plain.extend_from_slice(&bytes.as_chunks::<4>().0[at]))
@@ -158,4 +163,14 @@ fn push_decimal(number: &[u8], width: usize, out: &mut Vec<u8>) -> Option<()> {
     let sign = (*kept.last()? as i8 >> 7) as u8;
     out.extend(std::iter::repeat_n(sign, width - kept.len()).chain(kept.iter().rev().copied()));
     dropped.iter().all(|&byte| byte == sign).then_some(())
+}
+
+/// A little-endian number as the fewest big-endian bytes that hold it, which is how Java writes one.
+fn shortest_decimal(mut number: &[u8]) -> Vec<u8> {
+    while let [.., next, top] = *number
+        && top == (next as i8 >> 7) as u8
+    {
+        number = &number[..number.len() - 1];
+    }
+    number.iter().rev().copied().collect()
 }
