@@ -8,16 +8,14 @@ use parquet::basic::CompressionCodec;
 
 use crate::error::{Error, Result, damaged};
 
-/// Hadoop's LZ4 reader has a buffer of 256 KiB, which a frame must fit.
-const LZ4_FRAME_BYTES: usize = 128 << 10;
-
 /// A codec that the kernels read and write. The numbers are Parquet's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Codec {
     Uncompressed = 0,
     Snappy = 1,
     Gzip = 2,
-    /// LZ4 in Hadoop's frames.
+    /// LZ4 in Hadoop's frames, which Parquet has deprecated. It is read, and Snappy is written in its place:
+    /// Hadoop cannot read a large page in one frame, nor the parquet crate one in several.
     Lz4 = 5,
     Zstd = 6,
     Lz4Raw = 7,
@@ -104,7 +102,7 @@ pub struct Compression {
 
 impl From<Codec> for Compression {
     fn from(codec: Codec) -> Self {
-        Self { codec, level: codec.levels().0 }
+        Self { codec: if codec == Codec::Lz4 { Codec::Snappy } else { codec }, level: codec.levels().0 }
     }
 }
 
@@ -118,7 +116,7 @@ impl Compression {
                 "the levels of {codec:?} are {least} to {most}, not {level}"
             )));
         }
-        Ok(Self { codec, level })
+        Ok(Self { level, ..codec.into() })
     }
 
     /// The codec.
@@ -129,7 +127,7 @@ impl Compression {
     /// Whether pages stored with `codec` will do as they are. Files do not record a level, so the default
     /// is assumed.
     pub(crate) fn accepts(self, codec: Codec) -> bool {
-        self == codec.into()
+        self.codec == codec && self.level == codec.levels().0
     }
 
     /// Compresses `raw` into `scratch`.
@@ -149,7 +147,7 @@ impl Compression {
     fn compress_into(self, raw: &[u8], out: &mut [u8]) -> Result<usize, Box<dyn std::error::Error>> {
         CONTEXTS.with_borrow_mut(|contexts| {
             Ok(match self.codec {
-                Codec::Uncompressed => 0,
+                Codec::Uncompressed | Codec::Lz4 => return Err("this codec has no compressor".into()),
                 Codec::Snappy => {
                     contexts.snappy.get_or_insert_with(snap::raw::Encoder::new).compress(raw, out)?
                 }
@@ -164,7 +162,6 @@ impl Compression {
                     zstd.set_compression_level(self.level)?;
                     zstd.compress_to_buffer(raw, out)?
                 }
-                Codec::Lz4 => compress_hadoop_lz4(raw, out)?,
                 Codec::Lz4Raw => lz4_flex::block::compress_into(raw, out)?,
             })
         })
@@ -182,17 +179,6 @@ struct Contexts {
 
 thread_local! {
     static CONTEXTS: RefCell<Contexts> = RefCell::default();
-}
-
-fn compress_hadoop_lz4(raw: &[u8], out: &mut [u8]) -> Result<usize, lz4_flex::block::CompressError> {
-    let mut end = 0;
-    for frame in raw.chunks(LZ4_FRAME_BYTES) {
-        let size = lz4_flex::block::compress_into(frame, &mut out[end + 8..])?;
-        out[end..end + 4].copy_from_slice(&(frame.len() as u32).to_be_bytes());
-        out[end + 4..end + 8].copy_from_slice(&(size as u32).to_be_bytes());
-        end += 8 + size;
-    }
-    Ok(end)
 }
 
 /// A frame is its raw length, then blocks, each behind its stored length, until they make up that length.
