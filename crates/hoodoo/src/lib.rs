@@ -6,6 +6,7 @@ mod error;
 pub mod inspect;
 mod lanes;
 pub mod memory;
+pub mod metadata;
 pub mod options;
 pub mod schema;
 pub mod sort;

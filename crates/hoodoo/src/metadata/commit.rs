@@ -1,0 +1,115 @@
+//! The one path by which records enter the metadata table: a delta commit.
+
+use std::collections::HashMap;
+
+use hoodoo_format::instant::{Action, Instant, Layout};
+use hoodoo_format::records::{CommitMetadata, SCHEMA_KEY, WriteStat};
+use rayon::prelude::*;
+
+use super::batch::{Batch, Log};
+use super::{Group, MetadataTable, NextLog, NextTime};
+use crate::error::{Error, Result};
+
+const WRITE_TOKEN: &str = "0-0-0";
+
+impl MetadataTable {
+    /// Commits `batch` under the time of the table's own `instant`, which this timeline must not hold.
+    ///
+    /// `groups` has every file group that the batch leads to, as listed under the table's lock.
+    pub(super) fn commit(
+        &self,
+        instant: &str,
+        mut batch: Batch,
+        groups: &[Group],
+        next_time: NextTime,
+    ) -> Result<()> {
+        batch.seal()?;
+        let groups: HashMap<_, _> =
+            groups.iter().map(|group| ((&group.partition, &group.file_id), group)).collect();
+        let mut targets = Vec::new();
+        for log in batch.logs() {
+            let group = groups.get(&(&log.partition, &log.file_id));
+            let group = *group
+                .ok_or_else(|| Error::conflict(format!("metadata file group {} is gone", log.file_id)))?;
+            targets.push((log, group, self.next_log(group, instant, WRITE_TOKEN)?));
+        }
+
+        // In layout 1, Java's rollback learns from this profile which file groups it must visit.
+        let profile = match self.timeline().layout() {
+            Layout::V1 => {
+                commit_of(targets.iter().map(|(log, _, next)| planned(log, next))).encode(Layout::V1)?
+            }
+            Layout::V2 => Vec::new(),
+        };
+        self.publish(&Instant::requested(instant, Action::DeltaCommit), Vec::new())?;
+        self.publish(&Instant::inflight(instant, Action::DeltaCommit), profile)?;
+
+        let write = |(log, group, next): &(&Log, &Group, NextLog)| {
+            let mut file = self.storage.upload(&next.path)?;
+            batch.copy_blocks(log, &mut file)?;
+            Ok(self.written(log, group, next, file.finish()?))
+        };
+        let mut commit = commit_of(targets.par_iter().map(write).collect::<Result<Vec<_>>>()?);
+        commit.extra_metadata.insert(SCHEMA_KEY.to_owned(), batch.schema_json().to_owned());
+        self.complete(instant, Action::DeltaCommit, commit.encode(self.timeline().layout())?, next_time)
+    }
+
+    pub(super) fn publish(&self, instant: &Instant, content: Vec<u8>) -> Result<()> {
+        if self.storage.create(&self.timeline().path(instant), content)? {
+            return Ok(());
+        }
+        Err(Error::conflict(format!("another writer has put {instant} on the metadata table's timeline")))
+    }
+
+    pub(super) fn complete(
+        &self,
+        time: &str,
+        action: Action,
+        content: Vec<u8>,
+        next_time: NextTime,
+    ) -> Result<()> {
+        // A log belongs to the newest slice that was opened before this time, so no compaction may be later.
+        let completion = match self.timeline().layout() {
+            Layout::V1 => None,
+            Layout::V2 => Some(next_time(self.timeline().latest_time().unwrap_or(time).max(time))?),
+        };
+        self.publish(&Instant::completed(time, action, completion), content)
+    }
+
+    fn written(&self, log: &Log, group: &Group, next: &NextLog, size: u64) -> WriteStat {
+        let slice = group.slice.as_ref().filter(|_| self.timeline().layout() == Layout::V1);
+        let base = slice.and_then(|slice| slice.base.as_ref()).filter(|base| base.instant == next.instant);
+        let earlier_logs =
+            slice.iter().flat_map(|slice| &slice.logs).filter(|log| log.instant == next.instant);
+        WriteStat {
+            path: next.path.clone(),
+            num_writes: log.records.cast_signed(),
+            total_write_bytes: size.cast_signed(),
+            file_size_in_bytes: size.cast_signed(),
+            log_version: Some(next.version.cast_signed()),
+            log_offset: Some(0),
+            base_file: Some(base.map(|base| base.name.clone()).unwrap_or_default()),
+            log_files: Some(earlier_logs.map(|log| &log.name).chain([&next.name]).cloned().collect()),
+            ..planned(log, next)
+        }
+    }
+}
+
+fn planned(log: &Log, next: &NextLog) -> WriteStat {
+    WriteStat {
+        file_id: log.file_id.clone(),
+        partition_path: log.partition.clone(),
+        prev_commit: next.instant.clone(),
+        num_update_writes: log.records.cast_signed(),
+        ..WriteStat::default()
+    }
+}
+
+fn commit_of(stats: impl IntoIterator<Item = WriteStat>) -> CommitMetadata {
+    let mut commit =
+        CommitMetadata { operation_type: Some("UPSERT_PREPPED".to_owned()), ..CommitMetadata::default() };
+    for stat in stats {
+        commit.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat);
+    }
+    commit
+}
