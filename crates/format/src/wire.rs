@@ -99,17 +99,23 @@ impl<'a> Cursor<'a> {
     pub fn avro_items<T>(&mut self, mut read: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         loop {
-            let count = self.avro_long()?;
+            let count = self.avro_run()?;
             if count == 0 {
                 return Ok(items);
             }
-            if count < 0 {
-                let _run_bytes = self.avro_long()?;
-            }
-            for _ in 0..count.unsigned_abs() {
+            for _ in 0..count {
                 items.push(read(self)?);
             }
         }
+    }
+
+    /// How many items the next run of an array or map has. The last run has none.
+    pub fn avro_run(&mut self) -> Result<u64> {
+        let count = self.avro_long()?;
+        if count < 0 {
+            let _run_bytes = self.avro_long()?;
+        }
+        Ok(count.unsigned_abs())
     }
 }
 

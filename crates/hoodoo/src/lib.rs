@@ -9,6 +9,7 @@ pub mod memory;
 pub mod metadata;
 pub mod options;
 pub mod schema;
+pub mod slice;
 pub mod sort;
 pub mod storage;
 pub mod table;

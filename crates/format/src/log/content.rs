@@ -65,26 +65,62 @@ pub struct Delete<'a> {
     pub ordering: Wrapped,
 }
 
-pub fn decode_deletes(content: &[u8]) -> Result<Vec<Delete<'_>>> {
-    let mut input = Cursor::new(content);
-    match input.be_i32()? {
-        CONTENT_VERSION => {}
-        version @ (1 | 2) => {
-            return Err(Error::unsupported(format!(
+/// Splits a delete block's content into entries, a piece of the content at a time.
+#[derive(Debug, Clone)]
+pub struct DeleteRecords {
+    /// The entries left in the current run of the Avro array.
+    in_run: u64,
+    has_ended: bool,
+}
+
+impl DeleteRecords {
+    /// The bytes of content before the list of entries.
+    pub const PREAMBLE_LEN: usize = 8;
+
+    /// Starts from the first [`Self::PREAMBLE_LEN`] bytes of the content.
+    pub fn new(preamble: &[u8]) -> Result<Self> {
+        match Cursor::new(preamble).be_i32()? {
+            CONTENT_VERSION => Ok(Self { in_run: 0, has_ended: false }),
+            version @ (1 | 2) => Err(Error::unsupported(format!(
                 "a delete block has version {version}, which is serialised with Kryo; \
                  compact the table with Java Hudi first"
-            )));
+            ))),
+            version => Err(Error::unsupported(format!("delete block version {version} is unknown"))),
         }
-        version => return Err(Error::unsupported(format!("delete block version {version} is unknown"))),
     }
-    Cursor::new(input.be_sized()?).avro_items(|input| {
-        let key = input.avro_optional(Cursor::avro_string)?;
-        Ok(Delete {
-            key: key.ok_or_else(|| Error::malformed("a delete has no record key"))?,
-            partition: input.avro_optional(Cursor::avro_string)?,
-            ordering: Wrapped::read_ordering(input)?,
-        })
-    })
+
+    /// Takes one entry off the front of `piece`. Returns `None` at the end of the list, and when `piece`
+    /// does not start with a whole entry.
+    pub fn next<'a>(&mut self, piece: &mut &'a [u8]) -> Option<Delete<'a>> {
+        let mut input = Cursor::new(piece);
+        if self.in_run == 0 && !self.has_ended {
+            self.in_run = input.avro_run().ok()?;
+            self.has_ended = self.in_run == 0;
+            *piece = input.rest();
+        }
+        let in_run = self.in_run.checked_sub(1)?;
+        let delete = Delete {
+            key: input.avro_optional(Cursor::avro_string).ok()??,
+            partition: input.avro_optional(Cursor::avro_string).ok()?,
+            ordering: Wrapped::read_ordering(&mut input).ok()?,
+        };
+        (self.in_run, *piece) = (in_run, input.rest());
+        Some(delete)
+    }
+
+    /// An error unless the whole list was taken.
+    pub fn finish(self) -> Result<()> {
+        if self.has_ended { Ok(()) } else { Err(Error::malformed("the list of deletes is damaged")) }
+    }
+}
+
+/// The entries of a delete block's whole content.
+pub fn decode_deletes(content: &[u8]) -> Result<Vec<Delete<'_>>> {
+    let mut input = Cursor::new(content);
+    let mut records = DeleteRecords::new(input.take(DeleteRecords::PREAMBLE_LEN)?)?;
+    let mut list = input.rest();
+    let deletes = std::iter::from_fn(|| records.next(&mut list)).collect();
+    records.finish().map(|()| deletes)
 }
 
 pub fn encode_deletes(deletes: &[Delete]) -> Vec<u8> {

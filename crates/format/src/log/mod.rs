@@ -10,7 +10,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-pub use content::{AvroRecords, Delete, decode_deletes, encode_avro_records, encode_deletes};
+pub use content::{AvroRecords, Delete, DeleteRecords, decode_deletes, encode_avro_records, encode_deletes};
 pub use scan::{Damage, Entry, Scanner};
 
 use crate::wire::Put;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, TimeUnit};
 use serde_json::Value;
 
-use super::{DEFAULT_KEY, FIXED_SIZE_KEY, LOGICAL_KEY, MAX_DEPTH};
+use super::{ALIASES_KEY, DEFAULT_KEY, FIXED_SIZE_KEY, LOGICAL_KEY, MAX_DEPTH};
 use crate::error::{Context, Error, Result};
 
 /// Named types can refer to each other, so a short schema can describe a vast one.
@@ -47,7 +47,11 @@ impl<'a> Translator<'a> {
         let fields = declared.iter().map(|declared| {
             let name = declared["name"].as_str().ok_or_else(|| malformed(declared))?;
             let field = self.field(name, &declared["type"], &namespace, depth);
-            let field = field.context(|| format!("column {name}"))?;
+            let mut field = field.context(|| format!("column {name}"))?;
+            if let Some(aliases) = declared["aliases"].as_array().filter(|aliases| !aliases.is_empty()) {
+                let aliases: Vec<_> = aliases.iter().filter_map(Value::as_str).collect();
+                field = annotated(field, ALIASES_KEY, aliases.join(","));
+            }
             Ok(match &declared["default"] {
                 Value::Null => field,
                 default => annotated(field, DEFAULT_KEY, default.to_string()),

@@ -74,14 +74,19 @@ impl Record {
 
 /// One record of the table's schema, as it is now and as it was when a file was written.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Lineage<'a>(Option<(&'a Record, &'a Record)>);
+pub(super) struct Lineage<'a>(Option<(&'a Record, &'a Record)>);
 
 impl<'a> Lineage<'a> {
     /// Nothing was renamed or dropped.
-    pub(crate) const BY_NAME: Self = Self(None);
+    pub(super) const BY_NAME: Self = Self(None);
 
     pub(super) fn is_by_name(self) -> bool {
         self.0.is_none()
+    }
+
+    /// Whether a stored field called `name` has an id, and so can be matched in no other way.
+    pub(super) fn had(self, name: &str) -> bool {
+        self.0.is_some_and(|(_, then)| then.ids.contains_key(name))
     }
 
     /// What the field now called `name` was called, and the lineage of what it holds.
@@ -91,7 +96,7 @@ impl<'a> Lineage<'a> {
         let versions = now.ids.get(name).and_then(|id| now.fields.get(id).zip(then.fields.get(id)));
         match versions {
             Some(((_, now), (stored_name, then))) => Some((stored_name, Self(Some((now, then))))),
-            None if then.ids.contains_key(name) => None,
+            None if self.had(name) => None,
             // A writer with schema-on-read switched off adds columns without making a version.
             None => Some((name, Self::BY_NAME)),
         }

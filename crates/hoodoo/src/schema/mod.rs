@@ -1,7 +1,12 @@
 //! The table's schema, and how stored columns of any age and writer become its columns.
 
 mod avro;
+mod calendar;
+mod conform;
+mod convert;
+mod defaults;
 mod history;
+mod java_text;
 mod load;
 
 use std::sync::Arc;
@@ -9,8 +14,12 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use serde_json::{Value, json};
 
+pub(crate) use self::calendar::{Calendar, INT96_ZONE};
+pub(crate) use self::conform::{Conformer, names};
+pub(crate) use self::convert::convert;
+pub(crate) use self::defaults::{default_values, unscaled};
 use self::history::History;
-pub(crate) use self::history::Lineage;
+use self::history::Lineage;
 use crate::error::{Context, Result};
 
 /// The first five columns of every base file and log record.
@@ -34,6 +43,8 @@ pub const FIXED_SIZE_KEY: &str = "hoodoo.fixed_size";
 pub const LOGICAL_KEY: &str = "hoodoo.logical";
 /// Field metadata: the Avro default as JSON, unless it is null.
 const DEFAULT_KEY: &str = "hoodoo.default";
+/// Field metadata: the Avro aliases, separated by commas.
+const ALIASES_KEY: &str = "hoodoo.aliases";
 
 /// How many records, lists and maps may enclose a value.
 pub const MAX_DEPTH: usize = 24;
@@ -135,7 +146,7 @@ impl TableSchema {
         self.lineage(instant).is_by_name()
     }
 
-    pub(crate) fn lineage(&self, instant: &str) -> Lineage<'_> {
+    fn lineage(&self, instant: &str) -> Lineage<'_> {
         self.0.history.as_ref().map_or(Lineage::BY_NAME, |history| history.lineage(instant))
     }
 }

@@ -1,0 +1,278 @@
+//! The one reader of file slices: a base file merged with its logs, in the table's schema.
+
+mod avro_rows;
+mod blocks;
+mod budget;
+mod fold;
+mod labeller;
+mod logs;
+mod merge;
+mod ordering;
+mod parquet_rows;
+mod region;
+mod rules;
+mod spill;
+mod versions;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use parquet::file::metadata::FileMetaData;
+
+use self::avro_rows::AvroRows;
+use self::blocks::Counted;
+use self::budget::Budget;
+use self::labeller::{Labeller, Merging, Source};
+use self::logs::LogReader;
+use self::merge::{Job, Merger, Stream};
+use self::parquet_rows::ParquetRows;
+use self::region::Region;
+use self::versions::{STAMP_COLUMNS, Versions};
+use crate::error::{Context, Error, Result};
+use crate::schema::{Calendar, Conformer, TableSchema};
+use crate::storage::Storage;
+use crate::table::Table;
+use crate::timeline::Timeline;
+use crate::view::{BaseFile, FileSlice};
+
+/// Reads the slices of one table, as of one timeline. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct SliceReader {
+    storage: Storage,
+    timeline: Timeline,
+    schema: TableSchema,
+    /// An error here matters only to slices that have logs.
+    merging: Result<Arc<Merging>>,
+    spill_dir: Option<PathBuf>,
+}
+
+impl SliceReader {
+    /// A reader that delivers rows in `schema`, and counts the log blocks that `timeline` has committed.
+    pub fn new(table: &Table, timeline: &Timeline, schema: TableSchema) -> Self {
+        let merging = Merging::new(table.config(), schema.file_schema().fields()).map(Arc::new);
+        Self {
+            storage: table.storage().clone(),
+            timeline: timeline.clone(),
+            schema,
+            merging,
+            spill_dir: None,
+        }
+    }
+
+    /// Spills to `folder`. `None` stands for the system's temporary folder.
+    pub fn with_spill_dir(self, folder: Option<PathBuf>) -> Self {
+        Self { spill_dir: folder, ..self }
+    }
+
+    /// The schema that rows are delivered in.
+    pub fn schema(&self) -> &TableSchema {
+        &self.schema
+    }
+
+    /// Refuses a slice that cannot be read right, as far as that shows without opening a file.
+    pub fn check(&self, slice: &FileSlice) -> Result<()> {
+        if let Some(base) = slice.base.as_ref().filter(|base| !base.name.ends_with(".parquet")) {
+            let file = self.storage.uri(&slice.path(&base.name));
+            return Err(Error::unsupported(format!(
+                "{file} is not Parquet, the only format that is supported"
+            )));
+        }
+        match &self.merging {
+            Err(refusal) if !slice.logs.is_empty() => Err(refusal.clone()).context(|| self.reading(slice)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The rows of `slice`, with the `columns` of [`TableSchema::file_schema`], in about `memory_bytes`.
+    ///
+    /// The base file's rows come first, in their order, then those that only the logs hold. The order
+    /// depends neither on the columns nor on the memory. The logs are read before this returns.
+    pub fn read(&self, slice: &FileSlice, columns: &[usize], memory_bytes: u64) -> Result<SliceRows> {
+        self.check(slice)?;
+        let schema = Arc::new(self.schema.file_schema().project(columns)?);
+        let (budget, tally) = (Budget::new(memory_bytes), Arc::default());
+        let blocks = blocks::counted(&self.storage, &self.timeline, slice)?;
+        let batches = if blocks.is_empty() {
+            let (schema, wanted) = (Arc::clone(&schema), columns.to_vec());
+            self.base_rows(slice, columns, budget, &tally, move |stored, conformer| {
+                let rows = stored.num_rows();
+                delivered(
+                    &schema,
+                    conformer.filled(conformer.present(&stored, &wanted)?, &wanted, rows)?,
+                    rows,
+                )
+            })?
+        } else {
+            let (schema, doing) = (Arc::clone(&schema), self.reading(slice));
+            let merged = self.merged_rows(slice, &blocks, columns, budget, &tally)?;
+            Box::new(merged.map(move |batch| {
+                batch
+                    .and_then(|batch| delivered(&schema, batch.columns()[1..].to_vec(), batch.num_rows()))
+                    .context(|| &doing)
+            }))
+        };
+        Ok(SliceRows { schema, batches, tally })
+    }
+
+    /// For each column of [`TableSchema::file_schema`], the top-level field of `base` that holds its values
+    /// as they stand. `None` if the file lacks the column or it needs any conversion.
+    ///
+    /// `stored` is the Arrow schema that the parquet crate derives from `footer` without hints. It does not
+    /// show how lists and decimals are laid out, so whoever copies pages must still compare those.
+    pub fn column_origins(
+        &self,
+        base: &BaseFile,
+        stored: &Schema,
+        footer: &FileMetaData,
+    ) -> Vec<Option<usize>> {
+        let (schema, instant) = (self.schema.clone(), base.instant.clone());
+        Conformer { schema, instant, calendar: Calendar::of(footer) }.unchanged(stored.fields())
+    }
+
+    fn reading(&self, slice: &FileSlice) -> String {
+        format!("cannot read file group {}", self.storage.uri(&slice.path(&slice.file_id)))
+    }
+
+    fn base_rows<T: 'static>(
+        &self,
+        slice: &FileSlice,
+        columns: &[usize],
+        budget: Budget,
+        tally: &Arc<Tally>,
+        mut make: impl FnMut(RecordBatch, &Conformer) -> Result<T> + Send + 'static,
+    ) -> Result<Stream<T>> {
+        let Some(base) = &slice.base else { return Ok(Box::new(std::iter::from_fn(|| None))) };
+        let file = Region::file(&self.storage, slice.path(&base.name), base.size);
+        let (doing, tally) = (format!("cannot read {file}"), Arc::clone(tally));
+        let mut rows =
+            ParquetRows::open(file, &self.schema, &base.instant, columns, budget).context(|| &doing)?;
+        let mut next = move || {
+            let Some(stored) = rows.next_batch()? else { return Ok(None) };
+            Tally::add(&tally.base_rows, stored.num_rows());
+            make(stored, &rows.conformer).map(Some)
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().context(|| &doing).transpose())))
+    }
+
+    fn merged_rows(
+        &self,
+        slice: &FileSlice,
+        blocks: &[Counted],
+        columns: &[usize],
+        budget: Budget,
+        tally: &Arc<Tally>,
+    ) -> Result<Stream<RecordBatch>> {
+        let schema = Versions::schema(self.schema.file_schema().project(columns)?.fields());
+        // Only row numbers tell apart base rows that have one key. Java, too, uses them if every block has them.
+        let matches_by_row_number = blocks.iter().all(|block| block.has_row_numbers);
+        let job = Arc::new(Job {
+            merging: self.merging.clone()?,
+            merged_schema: Arc::new(Schema::new(&schema.fields()[STAMP_COLUMNS..])),
+            schema,
+            matches_by_row_number,
+            budget,
+            spill_dir: self.spill_dir.clone(),
+            tally: Arc::clone(tally),
+        });
+        let labeller = |source| Labeller::new(&job.merging, &job.schema, columns, source);
+        let mut logs = LogReader {
+            schema: &self.schema,
+            matches_by_row_number,
+            budget,
+            labeller: labeller(Source::Log),
+            avro: AvroRows::default(),
+            merger: Merger::new(&job),
+        };
+        for block in blocks {
+            let log = &slice.logs[block.log];
+            let file = Region::file(&self.storage, slice.path(&log.name), log.size);
+            let doing = || format!("cannot read the block at byte {} of {file}", block.range.start);
+            logs.read(file.part(block.range.clone())?).context(doing)?;
+        }
+
+        let (mut labeller, mut numbers) = (labeller(Source::Base), 0..);
+        let base =
+            self.base_rows(slice, &labeller.columns.clone(), budget, tally, move |stored, conformer| {
+                let numbers: Option<Vec<_>> =
+                    matches_by_row_number.then(|| (&mut numbers).take(stored.num_rows()).collect());
+                labeller.rows(stored, conformer, Source::Base, numbers.as_deref())
+            })?;
+        logs.merger.finish(base).context(|| self.reading(slice))
+    }
+}
+
+fn delivered(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+/// The batches of one slice. An error is the last item.
+pub struct SliceRows {
+    schema: SchemaRef,
+    batches: Stream<RecordBatch>,
+    tally: Arc<Tally>,
+}
+
+impl SliceRows {
+    /// The schema of every batch.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// What became of the slice's rows. Complete once the batches have ended.
+    pub fn counts(&self) -> Counts {
+        let Tally { base_rows, deleted, added } = self.tally.as_ref();
+        Counts {
+            base_rows: base_rows.load(Relaxed),
+            deleted: deleted.load(Relaxed),
+            added: added.load(Relaxed),
+        }
+    }
+}
+
+impl Iterator for SliceRows {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.batches.next();
+        if !matches!(next, Some(Ok(_))) {
+            self.batches = Box::new(std::iter::empty());
+        }
+        next
+    }
+}
+
+/// The arithmetic of a merge, against which a rewrite can check what it wrote.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// The rows of the base file, which are as many as its footer says.
+    pub base_rows: u64,
+    /// Those of them that the logs delete.
+    pub deleted: u64,
+    /// The rows that only the logs hold.
+    pub added: u64,
+}
+
+impl Counts {
+    /// How many rows the slice has.
+    pub fn rows(self) -> u64 {
+        self.base_rows - self.deleted + self.added
+    }
+}
+
+/// [`Counts`] in the making.
+#[derive(Debug, Default)]
+struct Tally {
+    base_rows: AtomicU64,
+    deleted: AtomicU64,
+    added: AtomicU64,
+}
+
+impl Tally {
+    fn add(count: &AtomicU64, rows: usize) {
+        count.fetch_add(rows as u64, Relaxed);
+    }
+}
