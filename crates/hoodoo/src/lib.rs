@@ -1,6 +1,7 @@
 //! Clusters and reads Apache Hudi tables without a JVM.
 
 pub mod ambient;
+pub mod cluster;
 pub mod datafile;
 mod error;
 pub mod inspect;

@@ -1,0 +1,270 @@
+//! Rewrites groups of file slices into new base files. Nothing here touches the timeline.
+
+mod digest;
+mod estimate;
+mod inputs;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hoodoo_pages::{Codec, Compression, FileSchema, Leaf};
+use serde::{Deserialize, Serialize};
+
+use self::inputs::Inputs;
+use crate::datafile::{
+    DataFile, Destination, Queue, RollingWriter, RowGroups, Scratch, Spliced, Workspace, WriteSettings,
+    read_footer,
+};
+use crate::error::{Error, Result};
+use crate::lanes::in_lanes;
+use crate::memory;
+use crate::schema::TableSchema;
+use crate::slice::SliceReader;
+use crate::sort::{Order, Sorter};
+use crate::storage::{Upload, join};
+use crate::table::Table;
+use crate::timeline::Timeline;
+use crate::view::FileSlice;
+
+/// How many of a group's files are asked for their codec.
+const CODEC_SAMPLE: usize = 9;
+
+/// How groups are rewritten.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RewriteSettings {
+    /// The size at which a new file is started.
+    pub target_file_bytes: u64,
+    /// The name of a Parquet codec. Without one, each group keeps the codec that most of its files have.
+    pub codec: Option<String>,
+    /// The level for gzip, if not the default.
+    pub gzip_level: Option<i32>,
+    /// The level for zstd, if not the default.
+    pub zstd_level: Option<i32>,
+    /// Without an order, rows stay as they come.
+    pub order: Option<Order>,
+    /// Whether the table's writers look keys up in bloom filters, which must then work at any size.
+    pub uses_bloom_index: bool,
+    /// The cap on the whole process's memory.
+    pub memory_cap: u64,
+    /// Where rows spill to, if not the system's temporary folder.
+    pub spill_dir: Option<PathBuf>,
+    /// Whether to read the output back and compare it with the input.
+    pub verify: bool,
+}
+
+/// One group to rewrite.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    /// The time of the clustering instant.
+    pub instant: String,
+    /// The partition of all the slices.
+    pub partition: String,
+    /// The input, in the order in which its rows are read.
+    pub slices: Vec<FileSlice>,
+    /// Whether the one slice becomes one file of its own file group, whatever its size, as a bucket must.
+    pub keep_file_id: bool,
+}
+
+/// What became of a task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rewritten {
+    /// At least one file. It is empty if every row was deleted.
+    pub files: Vec<DataFile>,
+    /// The rows that the input's footers and logs account for.
+    pub rows_in: u64,
+    /// The bytes that went through the spill file.
+    pub spilled_bytes: u64,
+}
+
+/// Hears what a rewrite does. An error from either method stops it.
+pub trait Observer: Sync {
+    /// A file is about to be created.
+    fn creating(&self, partition: &str, name: &str) -> Result<()>;
+
+    /// About `bytes` more of the input have been dealt with.
+    fn advanced(&self, bytes: u64) -> Result<()>;
+}
+
+/// Rewrites the groups of one table, on the current thread pool.
+pub(crate) struct Rewriter {
+    table: Table,
+    reader: SliceReader,
+    schema: Arc<FileSchema>,
+    leaves: Vec<Leaf>,
+    settings: RewriteSettings,
+    working_bytes: u64,
+}
+
+impl Rewriter {
+    /// Checks `settings` against the table's schema.
+    pub fn new(
+        table: &Table,
+        timeline: &Timeline,
+        schema: &TableSchema,
+        settings: RewriteSettings,
+    ) -> Result<Self> {
+        let file_schema = FileSchema::new(schema.file_schema().clone()).map_err(Error::unsupported)?;
+        let rewriter = Self {
+            table: table.clone(),
+            reader: SliceReader::new(table, timeline, schema.clone())
+                .with_spill_dir(settings.spill_dir.clone()),
+            leaves: RollingWriter::carried_leaves(&file_schema),
+            schema: Arc::new(file_schema),
+            working_bytes: memory::working_bytes(settings.memory_cap)?,
+            settings,
+        };
+        rewriter.settings.order.as_ref().map(|order| order.positions(&rewriter.leaves)).transpose()?;
+        for codec in [rewriter.chosen_codec()?, Some(Codec::Gzip), Some(Codec::Zstd)].into_iter().flatten() {
+            rewriter.at_chosen_level(codec)?;
+        }
+        Ok(rewriter)
+    }
+
+    /// Refuses a slice that cannot be read right. It needs no I/O.
+    pub fn check(&self, slice: &FileSlice) -> Result<()> {
+        self.reader.check(slice)
+    }
+
+    /// Runs `tasks`, as many at a time as memory allows, and gives each one's outcome to `finished`. An
+    /// error from that stops the tasks not yet started.
+    pub fn run(
+        &self,
+        tasks: &[Task],
+        observer: &dyn Observer,
+        finished: impl Fn(&Task, Result<Rewritten>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let wanted = tasks.iter().map(|task| self.wanted_bytes(task)).max().unwrap_or(1);
+        let lanes = ((self.working_bytes / wanted) as usize)
+            .min(rayon::current_num_threads())
+            .min(tasks.len())
+            .max(1);
+        let share = self.working_bytes / lanes as u64;
+        in_lanes(tasks, lanes, |task| finished(task, self.run_one(task, observer, share))).map(drop)
+    }
+
+    /// The memory with which a task runs at full speed.
+    fn wanted_bytes(&self, task: &Task) -> u64 {
+        let decoded = task.slices.iter().map(FileSlice::bytes).sum::<u64>().saturating_mul(12);
+        (32 << 20) + if self.settings.order.is_some() { decoded } else { decoded.min(512 << 20) }
+    }
+
+    fn run_one(&self, task: &Task, observer: &dyn Observer, memory: u64) -> Result<Rewritten> {
+        let scratch = self.scratch(memory);
+        let inputs = Inputs::new(self, &task.slices, self.workspace(memory, &scratch))?;
+        let file_id = match &task.slices[..] {
+            [slice] if task.keep_file_id => slice.file_id.clone(),
+            _ if task.keep_file_id => return Err(Error::failed("only a single slice can keep its file id")),
+            _ => self.table.ids().uuid().to_string(),
+        };
+        let output = Output { table: &self.table, task, file_id, observer, inputs: &inputs };
+        let target = if task.keep_file_id { u64::MAX } else { self.settings.target_file_bytes };
+        let files = self.write(&inputs, self.settings.order.as_ref(), target, &output)?;
+
+        let (rows_in, rows_out) = (inputs.rows(), files.iter().map(|file| file.rows).sum::<u64>());
+        if rows_in != rows_out {
+            return Err(Error::failed(format!("a rewrite read {rows_in} rows and wrote {rows_out}")));
+        }
+        if self.settings.verify {
+            digest::compare(self, task, &files, memory)?;
+        }
+        Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
+    }
+
+    fn write(
+        &self,
+        inputs: &Inputs<'_>,
+        order: Option<&Order>,
+        target_bytes: u64,
+        destination: &dyn Destination,
+    ) -> Result<Vec<DataFile>> {
+        let workspace = inputs.workspace();
+        let rows = Queue::new(&self.leaves, inputs.segments(order.is_some()));
+        let sorter = order.map(|order| Sorter::new(order, &self.leaves, workspace)).transpose()?;
+        let mut source: Box<dyn RowGroups> = match &sorter {
+            Some(sorter) => {
+                sorter.sort(rows, |positions, leaves| Queue::new(leaves, inputs.segments_of(positions)))?
+            }
+            None => Box::new(Spliced { input: rows, workspace }),
+        };
+        // The first footers tell how large a row is.
+        source.look_ahead(1)?;
+        let settings = WriteSettings {
+            target_bytes,
+            compression: inputs.compression(),
+            uses_bloom_index: self.settings.uses_bloom_index,
+        };
+        RollingWriter { schema: &self.schema, settings: &settings, workspace, destination }
+            .write(source.as_mut(), inputs.row_bytes())
+    }
+
+    fn scratch(&self, memory: u64) -> Scratch {
+        Scratch::new(self.settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir), memory / 8)
+    }
+
+    fn workspace<'a>(&self, memory: u64, scratch: &'a Scratch) -> Workspace<'a> {
+        Workspace { bytes: memory - memory / 8, lanes: rayon::current_num_threads(), scratch }
+    }
+
+    fn chosen_codec(&self) -> Result<Option<Codec>> {
+        let named = |name: &String| {
+            Codec::named(name).ok_or_else(|| {
+                Error::usage(format!(
+                    "cannot write the codec {name}: choose gzip, zstd, snappy, lz4, lz4_raw or uncompressed"
+                ))
+            })
+        };
+        self.settings.codec.as_ref().map(named).transpose()
+    }
+
+    fn at_chosen_level(&self, codec: Codec) -> Result<Compression> {
+        let level = match codec {
+            Codec::Gzip => self.settings.gzip_level,
+            Codec::Zstd => self.settings.zstd_level,
+            _ => None,
+        };
+        level.map_or(Ok(codec.into()), |level| Compression::at_level(codec, level).map_err(Error::usage))
+    }
+
+    fn compression_for(&self, slices: &[FileSlice]) -> Result<Compression> {
+        if let Some(codec) = self.chosen_codec()? {
+            return self.at_chosen_level(codec);
+        }
+        let bases: Vec<_> = slices.iter().filter_map(|slice| Some((slice, slice.base.as_ref()?))).collect();
+        let mut codecs = Vec::new();
+        for (slice, base) in bases.iter().rev().step_by(bases.len().div_ceil(CODEC_SAMPLE).max(1)).rev() {
+            codecs.extend(read_footer(self.table.storage(), slice.path(&base.name), base.size)?.codec());
+        }
+        // Of equally common codecs the newest file's wins. Without any, it is Hudi's default.
+        let commonest =
+            codecs.iter().max_by_key(|&codec| codecs.iter().filter(|&other| other == codec).count());
+        self.at_chosen_level(commonest.copied().unwrap_or(Codec::Gzip))
+    }
+}
+
+/// A task's files in the table.
+struct Output<'a> {
+    table: &'a Table,
+    task: &'a Task,
+    /// The file id, or what the files' ids start with.
+    file_id: String,
+    observer: &'a dyn Observer,
+    inputs: &'a Inputs<'a>,
+}
+
+impl Destination for Output<'_> {
+    fn name(&self, index: usize) -> DataFile {
+        let file_id =
+            if self.task.keep_file_id { self.file_id.clone() } else { format!("{}-{index}", self.file_id) };
+        let name = format!("{file_id}_0-0-0_{}.parquet", self.task.instant);
+        DataFile { partition: self.task.partition.clone(), file_id, name, ..DataFile::default() }
+    }
+
+    fn create(&self, file: &DataFile) -> Result<Option<Upload>> {
+        self.observer.creating(&file.partition, &file.name)?;
+        self.table.storage().upload(&join(&file.partition, &file.name)).map(Some)
+    }
+
+    fn advanced(&self, rows: u64) -> Result<()> {
+        self.observer.advanced(self.inputs.input_bytes_of(rows))
+    }
+}

@@ -1,0 +1,3 @@
+//! Clustering: many small or unordered files become few.
+
+pub mod execute;
