@@ -68,6 +68,8 @@ pub(crate) struct WriteSettings {
     pub compression: Compression,
     /// Whether the table's writers look keys up in bloom filters.
     pub uses_bloom_index: bool,
+    /// More pairs for each footer.
+    pub footer: Vec<(&'static str, String)>,
 }
 
 enum Message {
@@ -237,8 +239,13 @@ impl<'a> RollingWriter<'a> {
             .filter(|_| key_bounds.is_some() || rows == 0)
             .map(|keys| keys.finish(key_bounds))
             .transpose()?;
-        let pairs: Vec<_> =
-            key_pairs.iter().flatten().map(|(key, value)| (*key, value.as_str())).chain([CALENDAR]).collect();
+        let pairs: Vec<_> = key_pairs
+            .iter()
+            .flatten()
+            .chain(&self.settings.footer)
+            .map(|(key, value)| (*key, value.as_str()))
+            .chain([CALENDAR])
+            .collect();
 
         let leaves = self.schema.leaves().iter().zip(summaries).filter(|(leaf, _)| leaf.max_repetition == 0);
         let columns = leaves.map(|(leaf, summary)| ColumnStats::new(leaf, summary)).collect();

@@ -7,6 +7,7 @@ mod inputs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hoodoo_format::names::BaseFileName;
 use hoodoo_pages::{Codec, Compression, FileSchema, Leaf};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,9 @@ use crate::view::FileSlice;
 
 /// How many of a group's files are asked for their codec.
 const CODEC_SAMPLE: usize = 9;
+
+/// The footer key that says in which order a file's rows are.
+const ORDER_KEY: &str = "hoodoo.order";
 
 /// How groups are rewritten.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +61,8 @@ pub struct RewriteSettings {
 pub struct Task {
     /// The time of the clustering instant.
     pub instant: String,
+    /// Goes into the files' names, so that two attempts at one file id never share a name.
+    pub attempt: u32,
     /// The partition of all the slices.
     pub partition: String,
     /// The input, in the order in which its rows are read.
@@ -125,6 +131,17 @@ impl Rewriter {
         self.reader.check(slice)
     }
 
+    /// Whether a rewrite with these settings left `slice` as it is, in their order.
+    pub fn is_in_order(&self, slice: &FileSlice) -> Result<bool> {
+        let Some((base, order)) =
+            slice.base.as_ref().zip(self.settings.order.as_ref()).filter(|_| slice.logs.is_empty())
+        else {
+            return Ok(false);
+        };
+        let footer = read_footer(self.table.storage(), slice.path(&base.name), base.size)?;
+        Ok(footer.value(ORDER_KEY) == Some(&order_note(&base.instant, order)))
+    }
+
     /// Runs `tasks`, as many at a time as memory allows, and gives each one's outcome to `finished`. An
     /// error from that stops the tasks not yet started.
     pub fn run(
@@ -158,7 +175,12 @@ impl Rewriter {
         };
         let output = Output { table: &self.table, task, file_id, observer, inputs: &inputs };
         let target = if task.keep_file_id { u64::MAX } else { self.settings.target_file_bytes };
-        let files = self.write(&inputs, self.settings.order.as_ref(), target, &output)?;
+        let files = self.write(
+            &inputs,
+            self.settings.order.as_ref().map(|order| (order, &task.instant[..])),
+            target,
+            &output,
+        )?;
 
         let (rows_in, rows_out) = (inputs.rows(), files.iter().map(|file| file.rows).sum::<u64>());
         if rows_in != rows_out {
@@ -170,16 +192,17 @@ impl Rewriter {
         Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
     }
 
+    /// `order` comes with the instant that is sorting.
     fn write(
         &self,
         inputs: &Inputs<'_>,
-        order: Option<&Order>,
+        order: Option<(&Order, &str)>,
         target_bytes: u64,
         destination: &dyn Destination,
     ) -> Result<Vec<DataFile>> {
         let workspace = inputs.workspace();
         let rows = Queue::new(&self.leaves, inputs.segments(order.is_some()));
-        let sorter = order.map(|order| Sorter::new(order, &self.leaves, workspace)).transpose()?;
+        let sorter = order.map(|(order, _)| Sorter::new(order, &self.leaves, workspace)).transpose()?;
         let mut source: Box<dyn RowGroups> = match &sorter {
             Some(sorter) => {
                 sorter.sort(rows, |positions, leaves| Queue::new(leaves, inputs.segments_of(positions)))?
@@ -192,6 +215,10 @@ impl Rewriter {
             target_bytes,
             compression: inputs.compression(),
             uses_bloom_index: self.settings.uses_bloom_index,
+            footer: order
+                .map(|(order, instant)| (ORDER_KEY, order_note(instant, order)))
+                .into_iter()
+                .collect(),
         };
         RollingWriter { schema: &self.schema, settings: &settings, workspace, destination }
             .write(source.as_mut(), inputs.row_bytes())
@@ -241,6 +268,11 @@ impl Rewriter {
     }
 }
 
+/// With the instant, because Java's binary copy carries its inputs' footer keys into a file that has no order.
+fn order_note(instant: &str, order: &Order) -> String {
+    format!("{instant} {} {order}", order.layout)
+}
+
 /// A task's files in the table.
 struct Output<'a> {
     table: &'a Table,
@@ -255,7 +287,14 @@ impl Destination for Output<'_> {
     fn name(&self, index: usize) -> DataFile {
         let file_id =
             if self.task.keep_file_id { self.file_id.clone() } else { format!("{}-{index}", self.file_id) };
-        let name = format!("{file_id}_0-0-0_{}.parquet", self.task.instant);
+        let token = format!("0-0-{}", self.task.attempt);
+        let name = BaseFileName {
+            file_id: &file_id,
+            token: &token,
+            instant: &self.task.instant,
+            extension: "parquet",
+        }
+        .to_string();
         DataFile { partition: self.task.partition.clone(), file_id, name, ..DataFile::default() }
     }
 
