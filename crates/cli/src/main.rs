@@ -3,6 +3,7 @@
 mod commands;
 mod common;
 mod output;
+mod rows;
 
 use std::process::ExitCode;
 

@@ -9,6 +9,7 @@ mod lanes;
 pub mod memory;
 pub mod metadata;
 pub mod options;
+pub mod read;
 pub mod schema;
 pub mod slice;
 pub mod sort;

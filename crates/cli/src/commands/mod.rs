@@ -22,8 +22,10 @@ macro_rules! commands {
     };
 }
 
+mod read;
 mod timeline;
 
 commands! {
+    Read => read,
     Timeline => timeline,
 }

@@ -1,9 +1,13 @@
 //! Finding a table's schema.
 
+use hoodoo_format::log::{Entry, HeaderKey, Scanner};
+use hoodoo_format::records::CommitMetadata;
+
 use super::history::History;
-use super::{Extras, TableSchema};
+use super::{Extras, OPERATION_COLUMN, TableSchema};
+use crate::datafile::read_footer;
 use crate::error::{Context, Result};
-use crate::storage::join;
+use crate::storage::{Storage, join};
 use crate::table::Table;
 use crate::timeline::Timeline;
 
@@ -16,7 +20,8 @@ impl TableSchema {
         let config = table.config();
         let path_columns =
             if config.drops_partition_columns() { config.partition_fields() } else { Vec::new() };
-        let extras = Extras { has_operation: false, path_columns, history: history(table, timeline)? };
+        let has_operation = has_operation(table.storage(), timeline)?;
+        let extras = Extras { has_operation, path_columns, history: history(table, timeline)? };
         Self::assemble(timeline.schema_json()?.as_deref().unwrap_or(NO_COLUMNS), extras)
     }
 }
@@ -31,4 +36,31 @@ fn history(table: &Table, timeline: &Timeline) -> Result<Option<History>> {
     });
     let Some(path) = newest.map(|file| join(HISTORY_FOLDER, &file.name)) else { return Ok(None) };
     History::parse(&storage.get(&path)?).context(|| format!("{} is damaged", storage.uri(&path)))
+}
+
+/// Commits leave the operation column out of their schema, so Java looks for it in the newest file written
+/// (`TableSchemaResolver.hasOperationField`). A file that is gone or damaged tells nothing, and the next is tried.
+fn has_operation(storage: &Storage, timeline: &Timeline) -> Result<bool> {
+    for entry in timeline.completed_writes().rev() {
+        let commit = timeline.read::<CommitMetadata>(entry)?;
+        for stat in commit.write_stats() {
+            let Some(file) = storage.head(&stat.path)? else { continue };
+            if let Some(found) = holds_operation(storage, &stat.path, file.size) {
+                return Ok(found);
+            }
+        }
+    }
+    Ok(false)
+}
+
+fn holds_operation(storage: &Storage, path: &str, size: u64) -> Option<bool> {
+    if path.ends_with(".parquet") {
+        let footer = read_footer(storage, path.to_owned(), size).ok()?;
+        return Some(footer.arrow_schema().column_with_name(OPERATION_COLUMN).is_some());
+    }
+    Scanner::new(size, |range| storage.get_range(path, range)).find_map(|entry| {
+        let Ok(Entry::Block(block)) = entry else { return None };
+        let schema = block.header.get(HeaderKey::Schema).filter(|_| !block.header.is_partial())?;
+        Some(schema.contains(&format!("\"{OPERATION_COLUMN}\"")))
+    })
 }

@@ -151,6 +151,19 @@ impl TableSchema {
     }
 }
 
+/// `field` without metadata at any depth, and with the types that `retype` gives its leaves, in order.
+pub(crate) fn rebuilt(field: &Field, retype: &mut impl FnMut(&DataType) -> DataType) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| rebuilt(field, retype)).collect())
+        }
+        DataType::List(element) => DataType::List(rebuilt(element, retype)),
+        DataType::Map(entry, sorted) => DataType::Map(rebuilt(entry, retype), *sorted),
+        leaf => retype(leaf),
+    };
+    Arc::new(Field::new(field.name(), data_type, field.is_nullable()))
+}
+
 fn text_field(name: &str) -> Field {
     Field::new(name, DataType::Utf8, true)
 }

@@ -204,6 +204,11 @@ impl SliceReader {
     }
 }
 
+/// About the most that a batch weighs when a slice is read in `memory_bytes`.
+pub(crate) fn batch_bytes(memory_bytes: u64) -> usize {
+    Budget::new(memory_bytes).batch_bytes()
+}
+
 fn delivered(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)

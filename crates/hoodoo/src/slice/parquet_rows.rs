@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
@@ -15,7 +15,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use super::budget::{BATCH_ROWS, Budget, cuts, row_weights};
 use super::region::Region;
 use crate::error::{Error, Result};
-use crate::schema::{Calendar, Conformer, INT96_ZONE, TableSchema, names};
+use crate::schema::{Calendar, Conformer, INT96_ZONE, TableSchema, names, rebuilt};
 
 /// Yields batches in the file's own types, each small enough once it is conformed.
 pub(super) struct ParquetRows {
@@ -141,17 +141,5 @@ fn decoded_schema(footer: &ParquetMetaData) -> Result<Schema> {
         _ => natural.clone(),
     };
     let natural = parquet_to_arrow_schema(stored, None)?;
-    Ok(Schema::new(natural.fields().iter().map(|field| with_leaves(field, &mut retype)).collect::<Fields>()))
-}
-
-fn with_leaves(field: &Field, retype: &mut impl FnMut(&DataType) -> DataType) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| with_leaves(field, retype)).collect())
-        }
-        DataType::List(element) => DataType::List(with_leaves(element, retype)),
-        DataType::Map(entry, sorted) => DataType::Map(with_leaves(entry, retype), *sorted),
-        leaf => retype(leaf),
-    };
-    Arc::new(field.clone().with_data_type(data_type))
+    Ok(Schema::new(natural.fields().iter().map(|field| rebuilt(field, &mut retype)).collect::<Fields>()))
 }
