@@ -30,7 +30,7 @@ struct Cli {
 const EXIT_CODES: &str = "Exit codes: 0 done or nothing to do, 1 failed, 2 wrong usage, 3 conflict or busy (try again), 4 unsupported table";
 
 fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse();
+    let Cli { command, common } = Cli::parse_from(commands::cluster::respell(std::env::args_os().collect()));
     output::log_to_stderr();
     match command.run(&common) {
         Ok(()) => ExitCode::SUCCESS,

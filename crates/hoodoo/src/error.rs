@@ -50,6 +50,11 @@ impl Error {
         Self { kind: ErrorKind::Unsupported, message: message.to_string() }
     }
 
+    /// The same error, with a line that says what came of it.
+    pub(crate) fn followed_by(self, line: impl fmt::Display) -> Self {
+        Self { message: format!("{}\n{line}", self.message), ..self }
+    }
+
     /// What the caller should make of this error.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -16,6 +16,7 @@ pub mod sort;
 pub mod storage;
 pub mod table;
 pub mod timeline;
+mod txn;
 pub mod view;
 
 pub use crate::error::{Context, Error, ErrorKind, Result};

@@ -22,10 +22,12 @@ macro_rules! commands {
     };
 }
 
+pub mod cluster;
 mod read;
 mod timeline;
 
 commands! {
+    Cluster => cluster,
     Read => read,
     Timeline => timeline,
 }

@@ -50,8 +50,8 @@ impl Record for RequestedReplace {
 pub struct ClusteringPlan {
     /// The slices to rewrite, in groups.
     pub input_groups: Vec<ClusteringGroup>,
-    /// How to rewrite them.
-    pub strategy: ClusteringStrategy,
+    /// How to rewrite them. Java cannot execute a plan that lacks it.
+    pub strategy: Option<ClusteringStrategy>,
     /// Whatever the scheduler keeps.
     pub extra_metadata: BTreeMap<String, String>,
     /// Whether rows keep their commit time and sequence number.

@@ -1,3 +1,101 @@
-//! Clustering: many small or unordered files become few.
+//! Clustering: rewriting small or unordered file slices into fewer, better files.
+//!
+//! Data flows one way: a snapshot of the table gives a plan, the plan gives tasks, each task gives an event,
+//! and one committer turns the events into a replace commit.
 
-pub mod execute;
+mod attempt;
+mod bucket;
+mod committer;
+mod execute;
+mod partitions;
+mod pending;
+mod plan;
+mod planner;
+mod report;
+mod run;
+mod settings;
+mod snapshot;
+mod strategy;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+pub use self::report::{Clustering, GroupSummary, LeftOut, Reason, Report, Status, Totals};
+use self::run::Run;
+use crate::error::Result;
+use crate::options::Options;
+use crate::table::Table;
+
+/// Which steps a run takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Put a plan on the timeline, for any engine to execute.
+    Schedule,
+    /// Execute plans that are on the timeline.
+    Execute,
+    /// Execute plans that are on the timeline, then make one more and execute it.
+    #[default]
+    ScheduleAndExecute,
+    /// Roll back plans and take them off the timeline.
+    Cancel,
+}
+
+/// Which pending plans a run executes or cancels.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Plans {
+    /// All that nobody else is running.
+    #[default]
+    All,
+    /// The oldest of those.
+    Oldest,
+    /// The newest of those.
+    Newest,
+    /// The one at this time, even if it is inflight with no sign of whether its runner lives.
+    At(String),
+}
+
+/// Hears how far a rewrite has come, from any thread.
+pub trait Progress: Send + Sync {
+    /// A plan with `bytes` of input begins.
+    fn start(&self, bytes: u64);
+    /// About `bytes` more are done.
+    fn advance(&self, bytes: u64);
+    /// The plan is committed or rolled back.
+    fn finish(&self);
+}
+
+/// What one run is asked to do. Sizes, sort columns and the like are [`Options`].
+#[derive(Clone, Default)]
+pub struct Request {
+    /// Which steps to take.
+    pub mode: Mode,
+    /// Which pending plans to take them on.
+    pub plans: Plans,
+    /// Take an inflight plan with no sign of life for dead once it is this old.
+    pub take_over_after: Option<Duration>,
+    /// Report what would be done, and write nothing.
+    pub dry_run: bool,
+    /// Read the output back and compare it with the input before committing.
+    pub verify: bool,
+    /// Where to report progress.
+    pub progress: Option<Arc<dyn Progress>>,
+    /// Set this from another thread to make the run roll back and fail.
+    pub interrupted: Arc<AtomicBool>,
+}
+
+/// Clusters `table`. Having nothing to do is a success.
+///
+/// ```no_run
+/// use hoodoo::cluster::{Request, cluster};
+/// use hoodoo::{Options, Table};
+///
+/// let options = Options::default().with("clustering.plan.strategy.sort.columns", "city,ts")?;
+/// let report = cluster(&Table::open("/data/trips")?, &options, &Request::default())?;
+/// println!("{} files became {}", report.before.files, report.after.files);
+/// # Ok::<(), hoodoo::Error>(())
+/// ```
+pub fn cluster(table: &Table, options: &Options, request: &Request) -> Result<Report> {
+    let run = Run::new(table, options, request)?;
+    options.thread_pool()?.install(|| run.carry_out())
+}

@@ -52,14 +52,15 @@ macro_rules! both {
 }
 
 const FILTER_MODES: Kind = Choice(&["NONE", "RECENT_DAYS", "SELECTED_PARTITIONS", "DAY_ROLLING"]);
-const CODECS: Kind = Choice(&["uncompressed", "none", "snappy", "gzip", "zstd", "lz4_raw"]);
+const CODECS: Kind = Choice(&["uncompressed", "none", "snappy", "gzip", "zstd", "lz4", "lz4_raw"]);
 
 options! {
     "Resources" {
         /// The cap on the whole process's memory. By default, half of what the machine or container allows.
         /// `--memory` sets it.
         MEMORY: u64, [("hoodoo.memory", BYTES)];
-        /// How many threads work at once. By default, or at 0, one for each core. `--threads` sets it.
+        /// How many threads work at once. By default, or at 0, one for each core; never more than one for each
+        /// 32 MiB of the memory cap. `--threads` sets it.
         THREADS: usize, [("hoodoo.threads", Count)];
         /// The folder for data that does not fit in memory. By default, the system's temporary folder.
         SPILL_DIR: String, [("hoodie.memory.spillable.map.path", Text)];
@@ -83,8 +84,8 @@ options! {
         SORT_COLUMNS: String, both!("clustering.plan.strategy.sort.columns", Text);
         /// How several sort columns combine. `--layout` sets it.
         LAYOUT: String = "linear", [("hoodie.layout.optimize.strategy", Choice(&["linear", "zorder", "hilbert"]))];
-        /// The index that the table's writers use. `BUCKET` keeps every file group, as it is also kept where
-        /// the file ids show buckets.
+        /// The index that the table's writers use. `BUCKET` marks a bucket table whose file ids do not show
+        /// it. `BLOOM` and `GLOBAL_BLOOM` keep the key filters of new files useful at any size.
         INDEX_TYPE: String, both!("index.type", Text);
         /// The kind of bucket index. A table with consistent hashing is left alone.
         BUCKET_ENGINE: String = "SIMPLE", [("hoodie.index.bucket.engine", Choice(&["SIMPLE", "CONSISTENT_HASHING"]))];
@@ -109,11 +110,12 @@ options! {
     "Output files" {
         /// The codec of new files. By default, that of the files they replace.
         CODEC: String, [("hoodie.parquet.compression.codec", CODECS), ("parquet.compression", CODECS)];
-        /// The level for the codec named above. By default, the one that Java uses.
-        CODEC_LEVEL: u64, [("hoodoo.parquet.compression.level", Count)];
-        /// The level where the codec named above is `zstd` and no level is given.
+        /// The level of new zstd pages. By default 3, as in Java.
         ZSTD_LEVEL: u64, [("parquet.compression.codec.zstd.level", Count)];
-        /// Whether a rewrite may commit although some records could not be written. They are lost.
+        /// The level of new gzip pages. By default 6, as in Java.
+        GZIP_LEVEL: u64, [("hoodoo.parquet.compression.gzip.level", Count)];
+        /// Whether a commit may go ahead although a task reports records that it could not write. Hoodoo's own
+        /// rewrite never drops a record: it fails.
         IGNORE_FAILED: bool = "false", [("write.ignore.failed", Flag)];
     }
     "Other writers" {

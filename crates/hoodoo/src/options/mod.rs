@@ -16,6 +16,9 @@ use self::kind::Value;
 use crate::error::{Context, Error, Result};
 use crate::memory;
 
+/// A thread keeps about a quarter of this in codec state and buffers.
+const MEMORY_PER_THREAD: u64 = 32 << 20;
+
 /// The options that were given. The last value given for one wins.
 #[derive(Clone, Debug, Default)]
 pub struct Options(HashMap<&'static str, Value>);
@@ -65,11 +68,10 @@ impl Options {
 
     /// The threads that a verb works on.
     pub fn thread_pool(&self) -> Result<ThreadPool> {
-        const MOST: usize = 1024;
-        let threads = self.get(&keys::THREADS);
-        if threads > MOST {
-            return Err(Error::usage(format!("at most {MOST} threads can be used")));
-        }
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let wanted = self.given(&keys::THREADS).filter(|&threads| threads > 0).unwrap_or_else(cores);
+        let affordable = usize::try_from(self.memory_cap() / MEMORY_PER_THREAD).unwrap_or(usize::MAX);
+        let threads = wanted.min(affordable).max(1);
         ThreadPoolBuilder::new().num_threads(threads).build().map_err(Error::failed)
     }
 

@@ -21,6 +21,8 @@ pub struct Entry {
     pub instant: Instant,
     /// The action it began as, which tells a clustering from an overwrite and a compaction from a write.
     pub requested_as: Action,
+    /// When the requested file was written, if there is one.
+    pub requested_at: Option<DateTime<Utc>>,
     /// When the furthest state's file was written.
     pub modified: DateTime<Utc>,
 }
@@ -54,10 +56,14 @@ impl Timeline {
         for file in storage.list(&folder)?.files {
             let Some(instant) = Instant::parse(&file.name) else { continue };
             let key = (instant.time.clone(), instant.action.completes_as());
-            let found = Entry { requested_as: instant.action, instant, modified: file.modified };
+            let found =
+                Entry { requested_as: instant.action, requested_at: None, instant, modified: file.modified };
             let entry = furthest.entry(key).or_insert_with(|| found.clone());
             if !found.is_completed() {
                 entry.requested_as = found.action;
+            }
+            if found.state == State::Requested {
+                entry.requested_at = Some(found.modified);
             }
             if found.state > entry.state {
                 (entry.instant, entry.modified) = (found.instant, found.modified);
@@ -135,7 +141,7 @@ impl Timeline {
     /// Reads the record in a state's file.
     pub fn read<R: Record>(&self, instant: &Instant) -> Result<R> {
         let path = self.path(instant);
-        R::decode(&self.storage.get(&path)?).context(|| format!("{} is damaged", self.storage.uri(&path)))
+        self.decode(&path, &self.storage.get(&path)?)
     }
 
     /// Reads the record in the requested file of `entry`, whatever state it has reached.
@@ -148,28 +154,39 @@ impl Timeline {
         if entry.action.completes_as() != Action::ReplaceCommit {
             return Ok(None);
         }
-        // Java's archiver removes the requested file first, and a rollback removes it last.
-        let requested = Instant::requested(&entry.time, entry.requested_as);
-        if entry.state != State::Requested && self.storage.head(&self.path(&requested))?.is_none() {
-            return Ok(None);
-        }
-        Ok(self.read::<RequestedReplace>(&requested)?.into_plan())
+        // Another writer may have rolled the instant back since the listing.
+        let path = self.path(&Instant::requested(&entry.time, entry.requested_as));
+        let request =
+            self.storage.get_opt(&path)?.map(|bytes| self.decode::<RequestedReplace>(&path, &bytes));
+        Ok(request.transpose()?.and_then(RequestedReplace::into_plan))
     }
 
     /// The newest non-empty value of `key` in the extra metadata of a completed write.
+    ///
+    /// A table service only repeats what it saw, perhaps before an older write completed, so as in Hudi 1.x
+    /// its value counts only if no other write has one.
     pub fn latest_extra(&self, key: &str) -> Result<Option<String>> {
+        let mut repeated = None;
         for entry in self.completed_writes().rev() {
-            let value = self.read::<CommitMetadata>(entry)?.extra_metadata.remove(key);
-            if let Some(value) = value.filter(|value| !value.is_empty() && value != "\"null\"") {
-                return Ok(Some(value));
+            let mut commit = self.read::<CommitMetadata>(entry)?;
+            let value =
+                commit.extra_metadata.remove(key).filter(|value| !value.is_empty() && value != "\"null\"");
+            if matches!(commit.operation_type.as_deref(), Some("CLUSTER" | "COMPACT" | "LOG_COMPACT")) {
+                repeated = repeated.or(value);
+            } else if value.is_some() {
+                return Ok(value);
             }
         }
-        Ok(None)
+        Ok(repeated)
     }
 
     /// The table's Avro schema: that of the newest commit that has one, else the one it was created with.
     pub fn schema_json(&self) -> Result<Option<String>> {
         Ok(self.latest_extra(SCHEMA_KEY)?.or_else(|| self.create_schema.as_deref().map(str::to_owned)))
+    }
+
+    fn decode<R: Record>(&self, path: &str, bytes: &[u8]) -> Result<R> {
+        R::decode(bytes).context(|| format!("{} is damaged", self.storage.uri(path)))
     }
 }
 

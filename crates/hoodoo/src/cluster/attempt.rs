@@ -1,0 +1,179 @@
+//! One attempt at a plan: from inflight to committed or rolled back.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
+
+use hoodoo_format::records::CommitMetadata;
+
+use super::committer::{Committer, Event, Output, Verdict};
+use super::execute::{Observer, RewriteSettings, Rewriter, Task};
+use super::plan::{Placement, Plan, changed};
+use super::report::{Clustering, Status, Totals};
+use super::run::Run;
+use super::snapshot::Snapshot;
+use crate::error::{Error, Result};
+use crate::schema::TableSchema;
+use crate::timeline::Entry;
+use crate::txn::{Inflight, Locked, Outcome, PlanFate};
+use crate::view::{Partition, View};
+use crate::{memory, metadata};
+
+/// A plan that is known to be executable.
+pub(super) struct Attempt<'a> {
+    run: &'a Run<'a>,
+    snapshot: &'a Snapshot,
+    plan: &'a Plan,
+    rewriter: Rewriter,
+}
+
+impl<'a> Attempt<'a> {
+    /// Refuses a plan that cannot be carried out. It writes nothing.
+    pub fn new(run: &'a Run<'a>, snapshot: &'a Snapshot, plan: &'a Plan) -> Result<Self> {
+        let rewriter = snapshot
+            .rewriter(RewriteSettings { order: plan.order.clone(), ..run.settings.rewrite.clone() })?;
+        plan.slices().try_for_each(|slice| rewriter.check(slice))?;
+        Ok(Self { run, snapshot, plan, rewriter })
+    }
+
+    /// Starts the requested instant `entry`, releases the lock, rewrites and commits. After a failure the
+    /// plan meets `fate`, or is dropped if it can never commit.
+    pub fn carry_out(&self, locked: Locked, entry: &Entry, fate: PlanFate) -> Result<Clustering> {
+        let inflight = locked.start(entry, self.plan.partitions())?;
+        drop(locked);
+        let summary = self.plan.summary(Some(&entry.time), Status::Committed);
+        let progress = self.run.request.progress.as_ref();
+        progress.inspect(|progress| progress.start(summary.before.bytes));
+        let output = self.rewrite_and_commit(inflight, fate);
+        progress.inspect(|progress| progress.finish());
+
+        let Output { files, error_records, spilled_bytes, .. } = output?;
+        let after = Totals { files: files.len() as u64, bytes: files.iter().map(|file| file.size).sum() };
+        let rows = files.iter().map(|file| file.rows).sum();
+        Ok(Clustering { after: Some(after), rows, error_records, spilled_bytes, ..summary })
+    }
+
+    fn rewrite_and_commit(&self, inflight: Inflight, mut fate: PlanFate) -> Result<Output> {
+        let (Snapshot { table, schema, .. }, settings) = (self.snapshot, &self.run.settings.rewrite);
+        let spill_dir = settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let time = inflight.time().to_owned();
+        let output = self.rewrite(&inflight);
+        let prepared = output.as_ref().map_err(Clone::clone).and_then(|output| {
+            let memory = memory::working_bytes(settings.memory_cap)?;
+            Ok((
+                output.record(schema),
+                metadata::Update::prepare(table, &time, schema, &output.files, memory, &spill_dir)?,
+            ))
+        });
+        let (record, update) = match prepared {
+            Ok(prepared) => prepared,
+            Err(error) => return Err(abort(inflight, fate, error)),
+        };
+        let check = |locked: &Locked, partitions: &[Partition]| match self.conflict(locked, partitions)? {
+            Some(conflict) => {
+                fate = PlanFate::Drop;
+                Err(Error::conflict(conflict))
+            }
+            None => Ok(()),
+        };
+        match inflight.commit(&record, update, check) {
+            Outcome::Committed => output,
+            Outcome::Refused(inflight, error) => Err(abort(*inflight, fate, error)),
+            Outcome::Unknown(error) => Err(error),
+        }
+    }
+
+    fn rewrite(&self, inflight: &Inflight) -> Result<Output> {
+        let (instant, keep_file_id) = (inflight.time(), self.plan.placement != Placement::NewGroups);
+        // Java reads each number of a write token as a signed 32-bit integer.
+        let attempt = if keep_file_id { self.snapshot.table.ids().uuid().as_u128() as u32 >> 1 } else { 0 };
+        let tasks = self.plan.groups.iter().map(|group| Task {
+            instant: instant.to_owned(),
+            attempt,
+            partition: group.partition.clone(),
+            slices: group.slices.clone(),
+            keep_file_id,
+        });
+        let tasks: Vec<_> = tasks.collect();
+        let committer = Mutex::new(Committer::new(instant, &tasks, self.run.settings.ignore_failed));
+        // Nothing here retries a task, so the first failure settles the verdict and the rest need not start.
+        self.rewriter.run(&tasks, &Watcher { run: self.run, inflight }, |task, result| {
+            let failure = result.as_ref().err().cloned();
+            committer.lock().unwrap_or_else(PoisonError::into_inner).receive(Event::new(task, result));
+            failure.map_or(Ok(()), Err)
+        })?;
+        match committer.into_inner().unwrap_or_else(PoisonError::into_inner).verdict() {
+            Verdict::Commit(output) => Ok(output),
+            Verdict::RollBack(error) => Err(error),
+            Verdict::Wait => Err(Error::failed("a group of the plan never reported")),
+        }
+    }
+
+    /// What has happened since the snapshot that the output would undo.
+    fn conflict(&self, locked: &Locked, partitions: &[Partition]) -> Result<Option<String>> {
+        let (table, timeline) = (locked.table(), locked.timeline());
+        let view = View::new(table.storage(), timeline)?;
+        let mut live = HashMap::new();
+        for partition in partitions {
+            live.extend(
+                view.slices_in(partition)?
+                    .into_iter()
+                    .map(|slice| ((partition.path.clone(), slice.file_id.clone()), slice)),
+            );
+        }
+        // A block appended to a version 6 log can be committed without any change to the listing.
+        let mut written_to = HashSet::new();
+        let mut any_commit = false;
+        for entry in timeline.completed_writes().filter(|entry| {
+            self.snapshot.timeline().find(&entry.time).is_none_or(|then| !then.is_completed())
+        }) {
+            let commit: CommitMetadata = timeline.read(entry)?;
+            written_to
+                .extend(commit.write_stats().map(|stat| (stat.partition_path.clone(), stat.file_id.clone())));
+            any_commit = true;
+        }
+        for slice in self.plan.slices() {
+            let key = (slice.partition.clone(), slice.file_id.clone());
+            if live.get(&key) != Some(slice)
+                || written_to.contains(&key)
+                || view.pending_compaction(&key.0, &key.1).is_some()
+            {
+                return Ok(Some(changed(&key.0, &key.1)));
+            }
+        }
+        let schema_changed = any_commit && {
+            let (then, now) = (&self.snapshot.schema, TableSchema::load(table, timeline)?);
+            now.file_schema() != then.file_schema() || now.latest_schema_json() != then.latest_schema_json()
+        };
+        Ok(schema_changed.then(|| "another writer has changed the table's schema".to_owned()))
+    }
+}
+
+/// Rolls back, and adds to `error` what became of the instant.
+fn abort(inflight: Inflight, fate: PlanFate, error: Error) -> Error {
+    let time = inflight.time().to_owned();
+    error.followed_by(match (inflight.abort(fate), fate) {
+        (Ok(false), _) => format!("This run's files were removed, and {time} was left to the other writer."),
+        (Ok(true), PlanFate::Drop) => format!("The clustering {time} was rolled back; the table's data is unchanged."),
+        (Ok(true), PlanFate::Keep) => {
+            format!("The clustering {time} was rolled back. Its plan is still pending: run it again, or use --mode cancel.")
+        }
+        (Err(failure), _) => format!("The table's data is unchanged, but the next run must roll back {time}: {failure}"),
+    })
+}
+
+struct Watcher<'a> {
+    run: &'a Run<'a>,
+    inflight: &'a Inflight<'a>,
+}
+
+impl Observer for Watcher<'_> {
+    fn creating(&self, partition: &str, name: &str) -> Result<()> {
+        self.run.session.check_interrupt()?;
+        self.inflight.mark(partition, name)
+    }
+
+    fn advanced(&self, bytes: u64) -> Result<()> {
+        self.run.request.progress.as_ref().inspect(|progress| progress.advance(bytes));
+        self.run.session.check_interrupt()
+    }
+}

@@ -1,0 +1,120 @@
+//! Gathers what a strategy needs to know, and turns its groups into a plan. It only reads.
+
+use chrono::Timelike;
+use hoodoo_format::instant::Action;
+use hoodoo_format::records::CompactionPlan;
+use rayon::prelude::*;
+
+use super::bucket::are_buckets;
+use super::execute::Rewriter;
+use super::plan::{Group, Placement, Plan};
+use super::report::{LeftOut, Reason};
+use super::settings::Settings;
+use super::snapshot::Snapshot;
+use super::strategy::{Candidate, SingleFileSort};
+use crate::error::Result;
+use crate::timeline::Timeline;
+use crate::view::{Claims, FileSlice};
+
+/// A plan, perhaps without groups, and the slices that are not in it.
+pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Vec<LeftOut>)> {
+    let rewriter = snapshot.rewriter(settings.rewrite.clone())?;
+    let slices = snapshot.view.all_latest_slices()?;
+    let (strategy, placement) = match settings.strategy {
+        _ if settings.declares_buckets || are_buckets(slices.iter()) => {
+            (&SingleFileSort as _, Placement::InBuckets)
+        }
+        strategy if strategy.in_place() => (strategy, Placement::InPlace),
+        strategy => (strategy, Placement::NewGroups),
+    };
+    let partitions: Vec<_> = slices
+        .chunk_by(|a, b| a.partition == b.partition)
+        .map(|slices| (slices[0].partition.as_str(), slices))
+        .collect();
+    let hour = snapshot.table.config().zone.wall_time(snapshot.table.clock().now()).hour() as usize;
+    let selected = settings.filter.select(partitions.iter().map(|(path, _)| *path), hour);
+    let claims = pending_claims(snapshot.timeline())?;
+
+    let mut plan =
+        Plan { groups: Vec::new(), order: settings.rewrite.order.clone(), placement, unfinished: Vec::new() };
+    let mut all_left_out = Vec::new();
+    for (partition, slices) in partitions {
+        let (mut eligible, mut left_out) = (Vec::new(), Vec::new());
+        for slice in slices.iter().cloned() {
+            match claims.get(partition, &slice.file_id) {
+                _ if !selected.contains(partition) => left_out.push((slice, Reason::PartitionNotSelected)),
+                Some(time) => left_out.push((slice, Reason::InPendingPlan(time.to_owned()))),
+                None if slice.base_bytes() >= settings.small_file_limit => {
+                    left_out.push((slice, Reason::NotSmall))
+                }
+                None => eligible.push(slice),
+            }
+        }
+        let mut grouping = strategy
+            .group(measure(eligible, snapshot.timeline(), &rewriter, settings, placement)?, &settings.limits);
+        for group in grouping.groups {
+            let output_files =
+                if placement == Placement::NewGroups { settings.limits.output_files(&group) } else { 1 };
+            plan.groups.push(Group::new(
+                partition,
+                group.into_iter().map(|candidate| candidate.slice).collect(),
+                output_files,
+            ));
+        }
+        left_out.append(&mut grouping.left_out);
+        if left_out.iter().any(|(_, reason)| is_postponed(reason)) {
+            plan.unfinished.push(partition.to_owned());
+        }
+        all_left_out.extend(left_out.into_iter().map(|(slice, reason)| LeftOut {
+            path: slice.path(slice.file_names().next().unwrap_or_default()),
+            bytes: slice.bytes(),
+            reason,
+        }));
+    }
+    Ok((plan, all_left_out))
+}
+
+fn is_postponed(reason: &Reason) -> bool {
+    matches!(reason, Reason::PartitionNotSelected | Reason::InPendingPlan(_) | Reason::TooManyGroups)
+}
+
+/// The file groups of every pending clustering, compaction and log compaction.
+fn pending_claims(timeline: &Timeline) -> Result<Claims> {
+    let mut claims = Claims::default();
+    for entry in timeline.pending() {
+        if matches!(entry.action, Action::Compaction | Action::LogCompaction) {
+            let operations = timeline.read_plan::<CompactionPlan>(entry)?.operations;
+            operations
+                .iter()
+                .for_each(|slice| claims.add(&slice.partition_path, &slice.file_id, &entry.time));
+        } else if let Some(plan) = timeline.clustering_plan(entry)? {
+            plan.slices().for_each(|slice| claims.add(&slice.partition_path, &slice.file_id, &entry.time));
+        }
+    }
+    Ok(claims)
+}
+
+fn measure(
+    slices: Vec<FileSlice>,
+    timeline: &Timeline,
+    rewriter: &Rewriter,
+    settings: &Settings,
+    placement: Placement,
+) -> Result<Vec<Candidate>> {
+    slices.iter().try_for_each(|slice| rewriter.check(slice))?;
+    // Only an unsorted group is cut to fill one file, which makes an estimate worth its reads.
+    let sizes = match settings.limits.sorted || placement != Placement::NewGroups {
+        true => slices.iter().map(FileSlice::bytes).collect(),
+        false => rewriter.estimate(&slices)?,
+    };
+    // This spares the footers of files that ordinary writes made, which are most.
+    let may_be_clustered = |slice: &FileSlice| {
+        slice.logs.is_empty()
+            && timeline.find(&slice.base_instant).is_none_or(|entry| entry.action == Action::ReplaceCommit)
+    };
+    let candidate = |(slice, output_bytes): (FileSlice, u64)| {
+        let in_order = may_be_clustered(&slice) && rewriter.is_in_order(&slice)?;
+        Ok(Candidate { slice, output_bytes, in_order })
+    };
+    slices.into_par_iter().zip(sizes).map(candidate).collect()
+}

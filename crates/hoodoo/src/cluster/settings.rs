@@ -1,0 +1,83 @@
+//! The options of a run, resolved and checked before it starts.
+
+use super::execute::RewriteSettings;
+use super::partitions::PartitionFilter;
+use super::strategy::{self, Limits, Strategy};
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::options::keys::{self, Key};
+use crate::sort::{Layout, Order};
+use crate::table::Table;
+
+const SORTED_GROUP_BYTES: u64 = 2 << 30;
+
+pub(super) struct Settings {
+    pub strategy: &'static dyn Strategy,
+    pub filter: PartitionFilter,
+    pub small_file_limit: u64,
+    pub limits: Limits,
+    /// For a plan that names sort columns but no layout, as Java's do.
+    pub layout: Layout,
+    pub rewrite: RewriteSettings,
+    pub ignore_failed: bool,
+    pub declares_buckets: bool,
+    pub declares_consistent_hashing: bool,
+}
+
+impl Settings {
+    pub fn resolve(table: &Table, options: &Options, verify: bool) -> Result<Self> {
+        let layout = layout_named(&options.get(&keys::LAYOUT))?;
+        let order =
+            options.given(&keys::SORT_COLUMNS).map(|columns| Order::parse(&columns, layout)).transpose()?;
+        let index = options.get(&keys::INDEX_TYPE).to_ascii_uppercase();
+        let level = |key: &Key<u64>| options.given(key).map(|level| level.try_into().unwrap_or(i32::MAX));
+        let limits = limits(options, order.is_some())?;
+        Ok(Self {
+            strategy: strategy::named(&options.get(&keys::STRATEGY))?,
+            filter: PartitionFilter::resolve(options)?,
+            small_file_limit: options.get(&keys::SMALL_FILE_LIMIT),
+            layout,
+            rewrite: RewriteSettings {
+                target_file_bytes: limits.target_bytes,
+                codec: options.given(&keys::CODEC),
+                gzip_level: level(&keys::GZIP_LEVEL),
+                zstd_level: level(&keys::ZSTD_LEVEL),
+                order,
+                uses_bloom_index: index.ends_with("BLOOM")
+                    || table.config().metadata_partitions().contains(&"bloom_filters"),
+                memory_cap: options.memory_cap(),
+                spill_dir: options.given(&keys::SPILL_DIR).map(Into::into),
+                verify,
+            },
+            limits,
+            ignore_failed: options.get(&keys::IGNORE_FAILED),
+            declares_buckets: index == "BUCKET",
+            declares_consistent_hashing: options.get(&keys::BUCKET_ENGINE) == "CONSISTENT_HASHING",
+        })
+    }
+}
+
+pub(super) fn layout_named(name: &str) -> Result<Layout> {
+    serde_json::from_value(name.into()).map_err(|_| Error::unsupported(format!("unknown layout {name}")))
+}
+
+fn limits(options: &Options, sorted: bool) -> Result<Limits> {
+    let target_bytes = options.get(&keys::TARGET_FILE_BYTES);
+    let usual_group = if sorted { target_bytes.max(SORTED_GROUP_BYTES) } else { target_bytes };
+    let limits = Limits {
+        target_bytes,
+        group_bytes: options.given(&keys::GROUP_BYTES).unwrap_or(usual_group),
+        max_groups: options.get(&keys::MAX_GROUPS),
+        single_slice_groups: options.get(&keys::SINGLE_SLICE_GROUPS),
+        sorted,
+    };
+    let zeroes = [
+        (keys::TARGET_FILE_BYTES.name(), limits.target_bytes == 0),
+        (keys::GROUP_BYTES.name(), limits.group_bytes == 0),
+        (keys::MAX_GROUPS.name(), limits.max_groups == 0),
+    ];
+    match zeroes.iter().find(|(_, is_zero)| *is_zero) {
+        Some((name, _)) => Err(Error::usage(format!("{name} must be above 0"))),
+        None => Ok(limits),
+    }
+}

@@ -1,0 +1,97 @@
+//! Other writers' pending work that a commit must not run beside.
+
+use hoodoo_format::instant::{Action, State};
+
+use super::heartbeat::Runner;
+use super::settings::SHARED_PROVIDER;
+use super::wait::{Patience, age};
+use super::{Locked, Session};
+use crate::error::{Error, Result};
+use crate::timeline::{Entry, Timeline};
+
+impl Session {
+    /// Takes the lock at a moment when no other writer is in the way of the instant at `own`.
+    pub(crate) fn lock_when_quiet(&self, own: Option<&str>) -> Result<Locked<'_>> {
+        let mut patience = Patience::new(self.clock(), self.settings.busy_wait);
+        loop {
+            let locked = self.lock()?;
+            let mut obstacle = self.obstacle(&locked.timeline, own)?;
+            if obstacle.is_none() {
+                return Ok(locked);
+            }
+            // The other writer may need the lock to finish.
+            drop(locked);
+            while let Some(entry) = obstacle {
+                if patience.is_fresh() {
+                    tracing::info!("waiting for another writer's {}", entry.instant);
+                }
+                self.check_interrupt()?;
+                if !patience.pause() {
+                    return Err(self.busy(&entry));
+                }
+                obstacle = self.obstacle(&self.table.timeline()?, own)?;
+            }
+        }
+    }
+
+    fn obstacle(&self, timeline: &Timeline, own: Option<&str>) -> Result<Option<Entry>> {
+        let unshared = !self.settings.shared_lock;
+        for entry in timeline.pending().filter(|entry| Some(entry.time.as_str()) != own) {
+            let running = entry.state == State::Inflight;
+            let in_the_way = match entry.action {
+                Action::Restore => true,
+                // An overwrite replaces the file groups it saw, and would miss the ones made since.
+                Action::ReplaceCommit if timeline.clustering_plan(entry)?.is_none() => true,
+                Action::ReplaceCommit | Action::Clustering => {
+                    unshared && running && matches!(self.runner(entry)?, Runner::Java | Runner::Unknown)
+                }
+                Action::Commit | Action::DeltaCommit => unshared,
+                Action::Compaction | Action::LogCompaction | Action::Indexing => unshared && running,
+                // These commit to the metadata table within moments, or have failed and wait for Java's next write.
+                Action::Clean | Action::Rollback => {
+                    unshared
+                        && age(self.clock(), entry.modified) < self.settings.heartbeat_timeout
+                        && !self.is_hoodoos_rollback(timeline, entry, own)?
+                }
+                Action::Savepoint => false,
+            };
+            if in_the_way {
+                return Ok(Some(entry.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Hoodoo rolls back under the lock, so a rollback of its own that others see pending has died.
+    fn is_hoodoos_rollback(&self, timeline: &Timeline, entry: &Entry, own: Option<&str>) -> Result<bool> {
+        let Some(target) = super::rollback::target(timeline, entry)? else { return Ok(false) };
+        let runner = timeline.find(&target).map(|target| self.runner(target)).transpose()?;
+        Ok(Some(target.as_str()) == own || matches!(runner, Some(Runner::Dead | Runner::Hoodoo(_))))
+    }
+
+    fn busy(&self, entry: &Entry) -> Error {
+        let mut message =
+            format!("the table is busy with another writer's {}; try again later.", entry.instant);
+        if entry.action == Action::Clustering
+            || (entry.action == Action::ReplaceCommit && entry.state == State::Inflight)
+        {
+            let time = &entry.time;
+            message += &format!(
+                "\nIf it is a clustering whose job is gone, redo it with --mode execute --instant {time}, or drop it with --mode cancel --instant {time}."
+            );
+        } else {
+            message += "\nIf that writer is gone, Hudi's next write rolls the instant back.";
+        }
+        if !self.settings.shared_lock {
+            let folder = self.settings.lock_folder.uri("");
+            message += &format!(
+                "\nTo work beside other writers, give each of them, and Hoodoo, these settings:\n  \
+                 hoodie.write.concurrency.mode=OPTIMISTIC_CONCURRENCY_CONTROL\n  \
+                 hoodie.write.lock.provider={SHARED_PROVIDER}\n  \
+                 hoodie.write.lock.filesystem.path={folder}\n  \
+                 hoodie.cleaner.policy.failed.writes=LAZY"
+            );
+        }
+        Error::conflict(message)
+    }
+}

@@ -1,0 +1,191 @@
+//! The one way from a requested instant to a completed one.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Mutex, PoisonError};
+
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use hoodoo_format::instant::{Instant, State};
+use hoodoo_format::records::CommitMetadata;
+
+use super::heartbeat::Heartbeat;
+use super::rollback::{PlanFate, files_of};
+use super::{Locked, Session, markers};
+use crate::error::{Context, Error, Result};
+use crate::metadata;
+use crate::storage::{Storage, join};
+use crate::timeline::Entry;
+use crate::view::Partition;
+
+const PUBLISH_ATTEMPTS: usize = 3;
+
+/// An instant that this run executes. It ends in [`commit`](Self::commit) or [`abort`](Self::abort);
+/// dropped, it is left for the next run to recover.
+#[derive(Debug)]
+pub(crate) struct Inflight<'a> {
+    session: &'a Session,
+    instant: Instant,
+    partitions: BTreeSet<String>,
+    heartbeat: Heartbeat,
+    /// When our inflight file was written.
+    started: Option<DateTime<Utc>>,
+    marked: Mutex<BTreeSet<String>>,
+}
+
+/// How a commit ended.
+#[must_use]
+pub(crate) enum Outcome<'a> {
+    /// Readers see it.
+    Committed,
+    /// It was not published, and can be aborted.
+    Refused(Box<Inflight<'a>>, Error),
+    /// Storage did not say whether it was published. Nothing that could delete its files is handed back.
+    Unknown(Error),
+}
+
+impl<'a> Locked<'a> {
+    /// Claims the requested instant `entry`, which will write into `partitions`.
+    pub(crate) fn start(&self, entry: &Entry, partitions: BTreeSet<String>) -> Result<Inflight<'a>> {
+        let instant = Instant::inflight(&entry.time, entry.action);
+        // First, so that an inflight file of ours never lacks an owner.
+        let heartbeat = Heartbeat::start(self.session, &instant.time)?;
+        let (storage, path) = (self.table.storage(), self.timeline.path(&instant));
+        if !storage.create(&path, "")? {
+            storage.delete(&super::heartbeat::path(&instant.time))?;
+            return Err(Error::conflict(format!("another writer has just started {}", instant.time)));
+        }
+        let started = storage.head(&path)?.map(|file| file.modified);
+        Ok(Inflight {
+            session: self.session,
+            instant,
+            partitions,
+            heartbeat,
+            started,
+            marked: Mutex::default(),
+        })
+    }
+}
+
+impl<'a> Inflight<'a> {
+    pub(crate) fn time(&self) -> &str {
+        &self.instant.time
+    }
+
+    /// Announces a base file that is about to be written.
+    pub(crate) fn mark(&self, partition: &str, name: &str) -> Result<()> {
+        self.heartbeat.check()?;
+        let path = join(partition, name);
+        self.marked.lock().unwrap_or_else(PoisonError::into_inner).insert(path.clone());
+        markers::create(self.session.table.storage(), self.time(), &path)
+    }
+
+    /// Publishes `record` if `check` finds no conflict in the table as it is under the lock.
+    ///
+    /// `check` also gets fresh listings of the instant's partitions.
+    pub(crate) fn commit(
+        self,
+        record: &CommitMetadata,
+        update: metadata::Update,
+        check: impl FnOnce(&Locked, &[Partition]) -> Result<()>,
+    ) -> Outcome<'a> {
+        let (locked, completed, content) = match self.prepare(record, update, check) {
+            Ok(prepared) => prepared,
+            Err(error) => return Outcome::Refused(Box::new(self), error),
+        };
+        let published = publish(locked.table.storage(), &locked.timeline.path(&completed), &content);
+        drop(locked);
+        let Self { session, heartbeat, .. } = self;
+        drop(heartbeat);
+        let unclear = || {
+            format!(
+                "{} may or may not have committed; nothing was deleted, and the next run finds out",
+                completed.time
+            )
+        };
+        if let Err(error) = published.context(unclear) {
+            return Outcome::Unknown(error);
+        }
+        if let Err(error) = session.tidy(&completed.time) {
+            tracing::warn!("{} committed, but its markers or heartbeat remain: {error}", completed.time);
+        }
+        Outcome::Committed
+    }
+
+    /// Removes what this run wrote, and rolls the instant back if it is still this run's. Says whether it was.
+    pub(crate) fn abort(self, fate: PlanFate) -> Result<bool> {
+        let storage = self.session.table.storage();
+        let marked = std::mem::take(&mut *self.marked.lock().unwrap_or_else(PoisonError::into_inner));
+        // No other attempt has these names. They go first because on a full disk even the lock needs room.
+        marked.iter().try_for_each(|path| storage.delete(path).map(drop))?;
+
+        let mut locked = self.session.lock_despite_interrupt()?;
+        let Some(entry) = self.own_entry(&locked)? else { return Ok(false) };
+        drop(self.heartbeat);
+        locked.roll_back_with(&entry, &self.partitions, fate, marked).map(|()| true)
+    }
+
+    fn own_entry(&self, locked: &Locked) -> Result<Option<Entry>> {
+        let entry = locked.timeline.find(self.time()).filter(|entry| entry.state == State::Inflight);
+        // Java takes a plan over without touching the heartbeat, but writes the inflight file anew.
+        let ours = |entry: &&Entry| Some(entry.modified) == self.started;
+        Ok(if self.heartbeat.is_ours()? { entry.filter(ours).cloned() } else { None })
+    }
+
+    /// Everything up to the completed file.
+    fn prepare(
+        &self,
+        record: &CommitMetadata,
+        update: metadata::Update,
+        check: impl FnOnce(&Locked, &[Partition]) -> Result<()>,
+    ) -> Result<(Locked<'a>, Instant, Bytes)> {
+        let mut locked = self.session.lock_when_quiet(Some(self.time()))?;
+        self.heartbeat.check()?;
+        if self.own_entry(&locked)?.is_none() || locked.pending_rollback(self.time())?.is_some() {
+            return Err(Error::conflict(format!(
+                "another writer rolled back {} or took it over",
+                self.time()
+            )));
+        }
+        let storage = self.session.table.storage();
+        let list = |path: &String| Ok(Partition { path: path.clone(), files: storage.list(path)?.files });
+        let partitions = self.partitions.iter().map(list).collect::<Result<Vec<_>>>()?;
+        check(&locked, &partitions)?;
+        self.reconcile(record, &partitions)?;
+        self.session.check_interrupt()?;
+
+        let content = record.encode(locked.timeline.layout())?;
+        update.commit(&locked.table, &locked.timeline, &mut |after| locked.times.next(after))?;
+        let completed = locked.completed(self.time(), self.instant.action)?;
+        locked.lock.check()?;
+        Ok((locked, completed, content.into()))
+    }
+
+    /// Readers go by file names alone, so the files that carry our time must be exactly those in the record.
+    fn reconcile(&self, record: &CommitMetadata, partitions: &[Partition]) -> Result<()> {
+        let storage = self.session.table.storage();
+        let mut expected: HashSet<&str> = record.write_stats().map(|stat| stat.path.as_str()).collect();
+        let found =
+            partitions.iter().flat_map(|partition| files_of(self.time(), &partition.path, &partition.files));
+        let strays: Vec<_> = found.filter(|path| !expected.remove(path.as_str())).collect();
+        if let Some(missing) = expected.iter().next() {
+            return Err(Error::conflict(format!("another writer deleted {}", storage.uri(missing))));
+        }
+        strays.iter().try_for_each(|path| storage.delete(path).map(drop))
+    }
+}
+
+/// A write that reports an error, or a taken name, may have landed all the same; only reading back tells.
+fn publish(storage: &Storage, path: &str, content: &Bytes) -> Result<()> {
+    let mut failure = Error::failed(format!("{} holds another writer's commit", storage.uri(path)));
+    for _ in 0..PUBLISH_ATTEMPTS {
+        match storage.create(path, content.clone()) {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            Err(error) => failure = error,
+        }
+        if storage.get_opt(path).is_ok_and(|found| found.as_ref() == Some(content)) {
+            return Ok(());
+        }
+    }
+    Err(failure)
+}

@@ -1,0 +1,174 @@
+//! Changing the timeline: the lock, instant times, and the path from requested to completed or rolled back.
+//!
+//! A [`Session`] gives a [`Locked`] table, which requests instants, starts them and rolls them back.
+//! A started instant is an [`Inflight`], whose commit ends in an [`Outcome`].
+
+mod busy;
+mod commit;
+mod heartbeat;
+mod lock;
+mod markers;
+mod owner;
+mod rollback;
+mod settings;
+mod times;
+mod wait;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use chrono::{DateTime, Utc};
+use hoodoo_format::instant::{Action, Instant, Layout, State};
+
+pub(crate) use self::commit::{Inflight, Outcome};
+pub(crate) use self::heartbeat::Runner;
+use self::lock::FileLock;
+use self::owner::{Life, Owner, Token};
+pub(crate) use self::rollback::PlanFate;
+use self::settings::Settings;
+use self::times::Times;
+use crate::ambient::Clock;
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::table::Table;
+use crate::timeline::{Entry, Timeline};
+
+/// One run's dealings with a table. It writes nothing until it first takes the lock.
+#[derive(Debug)]
+pub(crate) struct Session {
+    table: Table,
+    settings: Settings,
+    interrupted: Arc<AtomicBool>,
+    owner: OnceLock<Result<Owner>>,
+}
+
+impl Session {
+    /// Setting `interrupted` makes waits and commits fail.
+    pub(crate) fn new(table: &Table, options: &Options, interrupted: Arc<AtomicBool>) -> Result<Self> {
+        table.check_writable()?;
+        let settings = Settings::resolve(table, options)?;
+        Ok(Self { table: table.clone(), settings, interrupted, owner: OnceLock::new() })
+    }
+
+    /// Takes the lock, and reads the properties and the timeline again.
+    pub(crate) fn lock(&self) -> Result<Locked<'_>> {
+        self.locked_by(FileLock::acquire(self, || self.check_interrupt())?)
+    }
+
+    /// Fails once the user has asked the run to stop.
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        if self.interrupted.load(Ordering::Relaxed) { Err(Error::failed("interrupted")) } else { Ok(()) }
+    }
+
+    /// Removes the lock, markers and heartbeats of runs that died with no instant inflight.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        let storage = self.table.storage();
+        let is_dead = |content: Option<bytes::Bytes>| {
+            content
+                .and_then(|content| Token::parse(&content))
+                .is_some_and(|token| token.life(storage) == Life::Dead)
+        };
+        let abandoned = || -> Result<Vec<String>> {
+            let mut times = Vec::new();
+            for file in storage.list(heartbeat::FOLDER)?.files {
+                if is_dead(storage.get_opt(&heartbeat::path(&file.name))?) {
+                    times.push(file.name);
+                }
+            }
+            Ok(times)
+        };
+        if abandoned()?.is_empty() && !is_dead(self.settings.lock_folder.get_opt(lock::NAME)?) {
+            return Ok(());
+        }
+        let locked = self.lock()?;
+        let inflight =
+            |time: &str| locked.timeline.find(time).is_some_and(|entry| entry.state == State::Inflight);
+        abandoned()?.iter().filter(|time| !inflight(time)).try_for_each(|time| self.tidy(time))
+    }
+
+    /// An interrupted run still needs the lock to roll back.
+    fn lock_despite_interrupt(&self) -> Result<Locked<'_>> {
+        self.locked_by(FileLock::acquire(self, || Ok(()))?)
+    }
+
+    fn locked_by(&self, lock: FileLock) -> Result<Locked<'_>> {
+        let table = self.table.reopen()?;
+        if table.config().version != self.table.config().version {
+            return Err(Error::conflict("another writer changed the table's version"));
+        }
+        let timeline = table.timeline()?;
+        Ok(Locked { session: self, times: Times::new(&table, &timeline), table, timeline, drawn: None, lock })
+    }
+
+    fn tidy(&self, time: &str) -> Result<()> {
+        markers::remove(self.table.storage(), time)?;
+        self.table.storage().delete(&heartbeat::path(time)).map(drop)
+    }
+
+    fn owner(&self) -> Result<&Owner> {
+        self.owner.get_or_init(|| Owner::new(&self.table)).as_ref().map_err(Clone::clone)
+    }
+
+    fn clock(&self) -> &dyn Clock {
+        self.table.clock().as_ref()
+    }
+}
+
+/// The table while this run holds its lock. Dropping it releases the lock.
+#[derive(Debug)]
+pub(crate) struct Locked<'a> {
+    session: &'a Session,
+    table: Table,
+    timeline: Timeline,
+    times: Times,
+    /// When the last time for the timeline was drawn.
+    drawn: Option<DateTime<Utc>>,
+    lock: FileLock,
+}
+
+impl Locked<'_> {
+    /// The table, with its properties as they are now.
+    pub(crate) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// Puts a new instant on the timeline, with `plan` in its requested file.
+    pub(crate) fn request(&mut self, action: Action, plan: Vec<u8>) -> Result<Entry> {
+        let instant = Instant::requested(self.next_time()?, action);
+        self.lock.check()?;
+        if !self.table.storage().create(&self.timeline.path(&instant), plan)? {
+            return Err(Error::conflict(format!("another writer has just requested {}", instant.time)));
+        }
+        let now = self.session.clock().now();
+        Ok(Entry { instant, requested_as: action, requested_at: Some(now), modified: now })
+    }
+
+    fn completed(&mut self, time: &str, action: Action) -> Result<Instant> {
+        let completion = (self.timeline.layout() == Layout::V2).then(|| self.next_time()).transpose()?;
+        Ok(Instant::completed(time, action, completion))
+    }
+
+    fn next_time(&mut self) -> Result<String> {
+        self.drawn = Some(self.session.clock().now());
+        self.times.next("")
+    }
+
+    fn reload(&mut self) -> Result<()> {
+        self.timeline = self.table.timeline()?;
+        Ok(())
+    }
+}
+
+impl Drop for Locked<'_> {
+    /// Java trusts its clock alone, so the next holder's clock must have passed our times by then.
+    fn drop(&mut self) {
+        if let Some(drawn) = self.drawn {
+            let clock = self.session.clock();
+            clock.sleep(self.session.settings.clock_skew.saturating_sub(wait::age(clock, drawn)));
+        }
+    }
+}

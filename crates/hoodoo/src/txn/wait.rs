@@ -1,0 +1,41 @@
+//! Polling with a deadline.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use crate::ambient::Clock;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// How long ago `moment` was; zero if it is still to come.
+pub(super) fn age(clock: &dyn Clock, moment: DateTime<Utc>) -> Duration {
+    (clock.now() - moment).to_std().unwrap_or_default()
+}
+
+/// Pauses that grow, until they add up to a limit.
+pub(super) struct Patience<'a> {
+    clock: &'a dyn Clock,
+    left: Duration,
+    pause: Duration,
+}
+
+impl<'a> Patience<'a> {
+    pub(super) fn new(clock: &'a dyn Clock, limit: Duration) -> Self {
+        Self { clock, left: limit, pause: FIRST_PAUSE }
+    }
+
+    pub(super) fn is_fresh(&self) -> bool {
+        self.pause == FIRST_PAUSE && !self.left.is_zero()
+    }
+
+    /// Sleeps, or says that the time is up.
+    pub(super) fn pause(&mut self) -> bool {
+        let pause = self.pause.min(self.left);
+        self.clock.sleep(pause);
+        self.left -= pause;
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        !pause.is_zero()
+    }
+}
