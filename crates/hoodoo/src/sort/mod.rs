@@ -49,3 +49,6 @@ impl<'a> Sorter<'a> {
         Ok(Box::new(merge::merge(self, runs)?))
     }
 }
+
+#[cfg(test)]
+mod tests;
