@@ -65,6 +65,15 @@ impl Span {
         }
     }
 
+    /// Takes in the rows of `next` if they follow its own in the same chunk, and says whether they did.
+    pub fn extend(&mut self, next: &Self) -> bool {
+        let follows = Arc::ptr_eq(&self.chunk, &next.chunk) && self.rows.end == next.rows.start;
+        if follows {
+            self.rows.end = next.rows.end;
+        }
+        follows
+    }
+
     /// How many of its rows lie in the first page that holds any. Without an offset index, all do.
     pub fn rows_in_first_page(&self) -> usize {
         let next = self.chunk.pages.get(self.pages().start + 1);

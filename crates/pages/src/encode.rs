@@ -29,6 +29,7 @@ pub struct Encoder {
     pub(crate) compression: Compression,
     page_rows: usize,
     page_bytes: usize,
+    dictionary_bytes: usize,
     finds_bounds: bool,
     allowance: u64,
     spent: AtomicU64,
@@ -42,26 +43,29 @@ impl Encoder {
             compression,
             page_rows: 20_000,
             page_bytes: 1 << 20,
+            dictionary_bytes: usize::MAX,
             finds_bounds: true,
             allowance: u64::MAX,
             spent,
         }
     }
 
-    /// For pages that are only decoded again, a few rows at a time: they are small and have no bounds.
+    /// For pages that are only decoded again, a few rows at a time: they and their dictionary are
+    /// small, and they have no bounds.
     /// They mostly come back from the page cache, so compressing them would cost more than it saves.
     pub fn for_scratch() -> Self {
         Self {
             page_rows: 4096,
             page_bytes: 128 << 10,
+            dictionary_bytes: 128 << 10,
             finds_bounds: false,
             ..Self::new(Codec::Uncompressed.into())
         }
     }
 
-    /// Makes encoding stop with [`Error::OverAllowance`] once it has produced `bytes`.
-    pub fn within(self, bytes: u64) -> Self {
-        Self { allowance: bytes, ..self }
+    /// A like encoder that stops with [`Error::OverAllowance`] once it has produced `bytes`.
+    pub fn within(&self, bytes: u64) -> Self {
+        Self { allowance: bytes, spent: AtomicU64::new(0), ..*self }
     }
 
     /// Encodes `rows` of `column`.
@@ -82,7 +86,7 @@ impl Encoder {
         entries.push(value);
         let mut chunk = self.chunk_with_dictionary(&entries, &[0])?;
         for block in Picks::Range(0..rows).split(self.page_rows) {
-            let rows = block.len();
+            let rows = block.count();
             let page = self.page(page::DATA_PAGE, page::PLAIN_DICTIONARY, rows, |raw| {
                 levels::encode_all_present(rows, leaf.max_definition, raw);
                 raw.push(1);
@@ -156,7 +160,9 @@ impl Encoder {
         let width = hybrid::width_of(used.len().saturating_sub(1)).max(1);
         let values: usize = blocks.iter().map(|(_, ids)| ids.len()).sum();
         let entry_bytes = entries.data_bytes() / entries.len().max(1);
-        if used.len() * entry_bytes + (values * width as usize).div_ceil(8) >= values * entry_bytes {
+        let dictionary_bytes = used.len() * entry_bytes;
+        let saves_bytes = dictionary_bytes + (values * width as usize).div_ceil(8) < values * entry_bytes;
+        if !saves_bytes || dictionary_bytes > self.dictionary_bytes {
             return Ok(None);
         }
         // Sorted, so that a page's bounds are those of its ids.
@@ -229,13 +235,13 @@ impl Encoder {
                 );
             }
             let page = self.compress(page::DATA_PAGE, page::PLAIN, block.slots, raw, compressed)?;
-            pages.push(DataPage { page, rows: block.rows, nulls: block.slots - values.len(), bounds });
+            pages.push(DataPage { page, rows: block.rows, nulls: block.slots - values.count(), bounds });
             Ok(true)
         })?;
         if fitted {
             return Ok(());
         }
-        rows.split(rows.len().div_ceil(4))
+        rows.split(rows.count().div_ceil(4))
             .iter()
             .try_for_each(|rows| self.add_plain_pages(column, rows, pages))
     }

@@ -108,14 +108,14 @@ impl Levels {
 
     pub fn block<'a>(&self, rows: &'a Picks<'a>) -> Block<'a> {
         let slots = match rows {
-            _ if self.max_repetition == 0 => rows.slice(0..rows.len()),
+            _ if self.max_repetition == 0 => rows.slice(0..rows.count()),
             Picks::Range(rows) => Picks::Range(self.slots_of(rows.clone())),
             Picks::Listed(rows) => {
                 let slots = rows.iter().flat_map(|&row| self.slots_of(row as usize..row as usize + 1));
                 Picks::Listed(slots.map(|slot| slot as u32).collect())
             }
         };
-        let (count, mut encoded) = (slots.len(), Vec::new());
+        let (count, mut encoded) = (slots.count(), Vec::new());
         if self.max_repetition > 0 {
             encode(&slots.of(&self.repetitions), self.max_repetition, &mut encoded);
         }
@@ -127,7 +127,7 @@ impl Levels {
             encode(&definitions, self.max_definition, &mut encoded);
             self.values_of(&slots, &definitions)
         };
-        Block { rows: rows.len(), slots: count, encoded, values }
+        Block { rows: rows.count(), slots: count, encoded, values }
     }
 
     fn values_of(&self, slots: &Picks<'_>, definitions: &[u8]) -> Picks<'static> {

@@ -19,7 +19,8 @@ impl<'a> From<&'a [u32]> for Picks<'a> {
 }
 
 impl Picks<'_> {
-    pub(crate) fn len(&self) -> usize {
+    /// How many positions there are.
+    pub fn count(&self) -> usize {
         match self {
             Self::Range(range) => range.len(),
             Self::Listed(positions) => positions.len(),
@@ -34,8 +35,8 @@ impl Picks<'_> {
     }
 
     /// Equal parts of at most `most` positions.
-    pub(crate) fn split(&self, most: usize) -> Vec<Picks<'_>> {
-        let (total, parts) = (self.len(), self.len().div_ceil(most.max(1)));
+    pub fn split(&self, most: usize) -> Vec<Picks<'_>> {
+        let (total, parts) = (self.count(), self.count().div_ceil(most.max(1)));
         (0..parts).map(|part| self.slice(total * part / parts..total * (part + 1) / parts)).collect()
     }
 

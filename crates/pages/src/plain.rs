@@ -135,7 +135,7 @@ impl Plain {
     /// Appends the picked values to a page, and says whether they all fit in `limit` bytes.
     pub fn write(&self, picks: &Picks<'_>, limit: usize, page: &mut Vec<u8>) -> bool {
         match (self.kind.width(), picks) {
-            (Some(width), _) if picks.len().saturating_mul(width) > limit => return false,
+            (Some(width), _) if picks.count().saturating_mul(width) > limit => return false,
             (Some(width), Picks::Range(range)) => {
                 page.extend_from_slice(&self.data[range.start * width..range.end * width]);
             }

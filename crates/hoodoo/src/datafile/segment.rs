@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use hoodoo_pages::{Leaf, Span};
+use hoodoo_pages::{Column, Encoder, Leaf, Picks, Span};
 
 use super::{Ahead, Scratch};
 use crate::error::Result;
@@ -30,6 +30,41 @@ impl Workspace<'_> {
         self.bytes / 4
     }
 
+    /// The most that one lane holds of a column that it is putting into scratch space.
+    pub fn piece_bytes(&self) -> u64 {
+        (self.bytes / 8 / self.lanes as u64).min(16 << 20)
+    }
+
+    /// Puts `rows` of `column` into scratch space a piece at a time, since a column whose long values are
+    /// shared may take far more encoded than in memory.
+    pub fn set_aside(&self, column: &Column<'_>, rows: &Picks<'_>, encoder: &Encoder) -> Result<Vec<Span>> {
+        let pieces = (2 * column.memory_bytes() as u64).div_ceil(self.piece_bytes()).max(1);
+        let mut spans = Vec::new();
+        for piece in rows.split(rows.count().div_ceil(pieces as usize)) {
+            self.set_aside_piece(column, &piece, encoder, &mut spans)?;
+        }
+        Ok(spans)
+    }
+
+    fn set_aside_piece(
+        &self,
+        column: &Column<'_>,
+        rows: &Picks<'_>,
+        encoder: &Encoder,
+        spans: &mut Vec<Span>,
+    ) -> Result<()> {
+        match encoder
+            .within(if rows.count() > 1 { self.piece_bytes() } else { u64::MAX })
+            .encode(column, rows)
+        {
+            Err(hoodoo_pages::Error::OverAllowance) => {
+                let parts = rows.split(rows.count().div_ceil(4));
+                parts.iter().try_for_each(|part| self.set_aside_piece(column, part, encoder, spans))
+            }
+            chunk => self.scratch.keep(&chunk?).map(|span| spans.push(span)),
+        }
+    }
+
     /// Whether rows can be decoded, a few columns at a time, beside two encoded row groups.
     pub fn can_make_row_group(&self, footprint: &Footprint) -> bool {
         footprint.bytes(self.lanes).saturating_add(12 * footprint.rows as u64) <= self.bytes / 2
@@ -51,9 +86,33 @@ impl Segment {
         Self { spans: self.spans.iter().map(|span| span.slice(rows.clone())).collect() }
     }
 
+    /// Joins leaves that hold the same rows, cutting each one's spans wherever another's end.
+    pub fn align(leaves: impl IntoIterator<Item = Vec<Span>>) -> Vec<Self> {
+        let mut leaves: Vec<VecDeque<_>> = leaves.into_iter().map(VecDeque::from).collect();
+        let mut segments = Vec::new();
+        while let Some(Some(rows)) = leaves.iter().map(|spans| spans.front().map(Span::rows)).min() {
+            let spans = leaves.iter_mut().filter_map(|spans| {
+                let span = spans.pop_front()?;
+                if rows < span.rows() {
+                    spans.push_front(span.slice(rows..span.rows()));
+                }
+                Some(span.slice(0..rows))
+            });
+            segments.push(Self { spans: spans.collect() });
+        }
+        segments
+    }
+
     /// One leaf's spans.
     pub fn column(segments: &[Self], leaf: usize) -> Vec<Span> {
-        segments.iter().map(|segment| segment.spans[leaf].clone()).collect()
+        let mut spans: Vec<Span> = Vec::new();
+        for span in segments.iter().map(|segment| &segment.spans[leaf]) {
+            // What was cut only for another leaf's sake is whole again, so that no page is read twice.
+            if !spans.last_mut().is_some_and(|last| last.extend(span)) {
+                spans.push(span.clone());
+            }
+        }
+        spans
     }
 }
 
@@ -68,8 +127,17 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     pub fn of(leaves: &[Leaf], segments: &[Segment]) -> Self {
-        let empty = Self { rows: 0, columns: vec![0; leaves.len()], spans: 0 };
-        segments.iter().fold(empty, |footprint, segment| footprint.with(leaves, segment))
+        let bytes = |(position, leaf)| {
+            Segment::column(segments, position)
+                .iter()
+                .map(|span| span.decoded_bytes(leaf))
+                .fold(0, u64::saturating_add)
+        };
+        Self {
+            rows: segments.iter().map(Segment::rows).sum(),
+            columns: leaves.iter().enumerate().map(bytes).collect(),
+            spans: (segments.len() * leaves.len()) as u64,
+        }
     }
 
     fn with(&self, leaves: &[Leaf], segment: &Segment) -> Self {

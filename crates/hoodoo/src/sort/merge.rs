@@ -12,15 +12,16 @@ use crate::datafile::{Ahead, Footprint, Queue, RowGroups, Segment, Workspace};
 use crate::error::Result;
 use crate::lanes::largest_first;
 
-/// The memory that a run needs for its pieces to stay well above a page each.
-const BYTES_PER_RUN: u64 = 3 << 19;
+/// The memory that a run needs in each lane for its pieces to stay well above a page.
+const BYTES_PER_RUN: u64 = 1 << 20;
 
 /// The rows that an intermediate merge moves at a time.
 const STEP_ROWS: usize = 1 << 20;
 
 /// Merges `runs`, in several passes if they are too many for one.
 pub(super) fn merge<'a>(sorter: &'a Sorter<'_>, mut runs: Vec<Run>) -> Result<Merge<'a>> {
-    let most = (sorter.workspace.bytes / BYTES_PER_RUN).clamp(4, 1024) as usize;
+    let most =
+        (sorter.workspace.bytes / BYTES_PER_RUN / sorter.workspace.lanes as u64).clamp(4, 1024) as usize;
     let with_key: Vec<_> = sorter.leaves.iter().chain([sorter.keys.key_leaf()]).cloned().collect();
     while runs.len() > most {
         // Neighbours are merged, so that equal keys keep their order, and no more of them than must be.
@@ -68,10 +69,10 @@ impl<'a> Merge<'a> {
     fn into_run(mut self) -> Result<Run> {
         let (mut run, encoder) = (Vec::new(), Encoder::for_scratch());
         while let rows @ 1.. = self.look_ahead(STEP_ROWS)?.rows {
-            let spans = self.pieces(rows).map_columns(self.leaves, self.workspace, |column, order| {
-                self.workspace.scratch.keep(&encoder.encode(column, &order.into())?)
+            let columns = self.pieces(rows).map_columns(self.leaves, self.workspace, |column, order| {
+                self.workspace.set_aside(column, &order.into(), &encoder)
             })?;
-            run.push(Segment { spans });
+            run.extend(Segment::align(columns));
             self.advance(rows);
         }
         Ok(run)
@@ -118,15 +119,17 @@ impl RowGroups for Merge<'_> {
     fn look_ahead(&mut self, most: usize) -> Result<Ahead> {
         let mut rows = most.min(self.rows_left);
         self.tournament.play_until(rows, &mut self.sources)?;
-        let mut bytes_before = u64::MAX;
+        let footprint = |counts: &[usize]| Footprint::of(self.leaves, &self.segments(counts));
+        // Pages are decoded whole, so near the size of one from each run, fewer rows save little.
+        let least = footprint(&vec![1; self.runs.len()]).bytes(self.workspace.lanes);
         while rows > 1 {
-            let footprint = Footprint::of(self.leaves, &self.segments(&self.counts(rows)));
-            let bytes = footprint.bytes(self.workspace.lanes);
-            // Pages are decoded whole, so from some point on fewer rows save nothing.
-            if self.workspace.can_make_row_group(&footprint) || rows < 64 && bytes == bytes_before {
+            let footprint = footprint(&self.counts(rows));
+            if self.workspace.can_make_row_group(&footprint)
+                || footprint.bytes(self.workspace.lanes) / 2 <= least
+            {
                 break;
             }
-            (rows, bytes_before) = (rows - rows.div_ceil(6), bytes);
+            rows -= rows.div_ceil(6);
         }
         Ok(Ahead { rows, is_rest: rows == self.rows_left })
     }

@@ -17,46 +17,43 @@ pub(super) fn spill(
     ranks: Option<&Vec<Ranks>>,
 ) -> Result<Vec<Run>> {
     let Sorter { keys, workspace, .. } = sorter;
+    let room = workspace.bytes - workspace.lanes as u64 * workspace.piece_bytes();
     let fits = |footprint: &Footprint| {
-        // Whatever is being spilled is there twice, decoded and encoded.
-        let moving = footprint.bytes(workspace.lanes);
         let sort_columns =
             keys.positions().iter().map(|&leaf| footprint.columns[leaf]).fold(0, u64::saturating_add);
-        let largest = moving.max(keys.likely_bytes(footprint.rows, &footprint.columns)).max(sort_columns);
-        largest.saturating_mul(2).saturating_add(permutation::BYTES_PER_ROW * footprint.rows as u64)
-            <= workspace.bytes
+        let sorting = sort_columns.saturating_add(keys.likely_bytes(footprint.rows, &footprint.columns));
+        let largest = sorting.max(footprint.bytes(workspace.lanes));
+        largest.saturating_add(permutation::BYTES_PER_ROW * footprint.rows as u64) <= room
     };
     let mut runs = Vec::new();
     while let rows @ 1.. = input.look_ahead(u32::MAX as usize, fits)?.rows {
-        let run = sort_run(sorter, &input, rows, ranks)?;
-        input.advance(run.rows());
-        runs.push(vec![run]);
+        let run = sort_run(sorter, &input, rows, ranks, room)?;
+        input.advance(run.iter().map(Segment::rows).sum());
+        runs.push(run);
     }
     Ok(runs)
 }
 
-/// Sorts the next `rows` rows of `input`, or fewer if their keys turn out long.
+/// Sorts the next `rows` rows of `input`, or fewer if their keys turn out to need more than there is `room` for.
 fn sort_run(
     sorter: &Sorter<'_>,
     input: &Queue<'_>,
     rows: usize,
     ranks: Option<&Vec<Ranks>>,
-) -> Result<Segment> {
+    room: u64,
+) -> Result<Run> {
     let Sorter { leaves, keys, workspace } = sorter;
-    let for_keys = workspace.bytes.saturating_sub(permutation::BYTES_PER_ROW * rows as u64) / 2;
-    let made = keys.make(&keys.decode(&input.front(rows), workspace.lanes)?, ranks, for_keys)?;
-    let order = permutation::permutation(&made);
-    let (picks, encoder) = (order[..].into(), Encoder::for_scratch());
-    let spill = |column: Column<'_>| {
-        let chunk = encoder.encode(&column, &picks)?;
-        drop(column);
-        workspace.scratch.keep(&chunk)
+    let made = {
+        let columns = keys.decode(&input.front(rows), workspace.lanes)?;
+        let held = columns.iter().map(|column| column.memory_bytes() as u64).sum::<u64>();
+        keys.make(&columns, ranks, room.saturating_sub(held + permutation::BYTES_PER_ROW * rows as u64))?
     };
-    let key_span = spill(made)?;
+    let order = permutation::permutation(&made);
+    let spill = |column: Column<'_>| workspace.set_aside(&column, &order[..].into(), &Encoder::for_scratch());
+    let key_spans = spill(made)?;
     let segments = input.front(order.len());
-    let mut spans = largest_first(&Footprint::of(leaves, &segments).columns, workspace.lanes, |leaf| {
+    let columns = largest_first(&Footprint::of(leaves, &segments).columns, workspace.lanes, |leaf| {
         spill(Column::decode(&leaves[leaf], &Segment::column(&segments, leaf))?)
     })?;
-    spans.push(key_span);
-    Ok(Segment { spans })
+    Ok(Segment::align(columns.into_iter().chain([key_spans])))
 }

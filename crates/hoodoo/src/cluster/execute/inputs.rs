@@ -4,7 +4,6 @@
 //! write. Any other column, and every column of a slice with logs, takes the Arrow fallback: the slice reader
 //! converts or merges it, and it is encoded again into scratch space.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hoodoo_pages::{Column, Compression, Encoder, Footer, Picks, Span, shred};
@@ -147,8 +146,7 @@ impl<'a> Inputs<'a> {
             let memory = self.workspace.bytes / 2 / sharing as u64;
             rows = self.convert(slice, &unusable, wanted.is_for_splice, memory, &mut spans)?;
         }
-        let spans: Vec<VecDeque<Span>> =
-            wanted.leaves.iter().map(|&leaf| spans[leaf].iter().cloned().collect()).collect();
+        let spans: Vec<_> = wanted.leaves.iter().map(|&leaf| spans[leaf].clone()).collect();
         if let Some(found) = spans
             .iter()
             .map(|spans| spans.iter().map(|span| span.rows() as u64).sum())
@@ -168,7 +166,7 @@ impl<'a> Inputs<'a> {
                 Relaxed,
             );
         }
-        Ok(into_segments(spans))
+        Ok(Segment::align(spans))
     }
 
     /// Fills in the leaves of those `fields` whose stored pages will do, and returns the other fields.
@@ -238,33 +236,17 @@ impl<'a> Inputs<'a> {
                 .iter()
                 .flat_map(|&field| schema.leaves_of(field))
                 .zip(kept)
-                .for_each(|(leaf, span)| spans[leaf].push(span));
+                .for_each(|(leaf, kept)| spans[leaf].extend(kept));
         }
     }
 
-    fn keep(&self, column: &Column<'_>, is_for_splice: bool) -> Result<Span> {
+    fn keep(&self, column: &Column<'_>, is_for_splice: bool) -> Result<Vec<Span>> {
         // PLAIN pages in the output's codec are copied from here on. All others are decoded again.
         let encoder = if is_for_splice && !column.has_dictionary() {
             Encoder::new(self.compression)
         } else {
             Encoder::for_scratch()
         };
-        self.workspace.scratch.keep(&encoder.encode(column, &Picks::Range(0..column.rows()))?)
+        self.workspace.set_aside(column, &Picks::Range(0..column.rows()), &encoder)
     }
-}
-
-/// Cuts each leaf's spans wherever another leaf's end.
-fn into_segments(mut leaves: Vec<VecDeque<Span>>) -> Vec<Segment> {
-    let mut segments = Vec::new();
-    while let Some(Some(rows)) = leaves.iter().map(|spans| spans.front().map(Span::rows)).min() {
-        let spans = leaves.iter_mut().filter_map(|spans| {
-            let span = spans.pop_front()?;
-            if rows < span.rows() {
-                spans.push_front(span.slice(rows..span.rows()));
-            }
-            Some(span.slice(0..rows))
-        });
-        segments.push(Segment { spans: spans.collect() });
-    }
-    segments
 }
