@@ -17,6 +17,7 @@ pub mod storage;
 pub mod table;
 pub mod timeline;
 mod txn;
+pub mod verify;
 pub mod view;
 
 pub use crate::error::{Context, Error, ErrorKind, Result};

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a fixture that cannot be built should fail its test")]
 
 mod commit;
+mod metadata;
 mod schema;
 mod table;
 

@@ -25,9 +25,11 @@ macro_rules! commands {
 pub mod cluster;
 mod read;
 mod timeline;
+mod verify;
 
 commands! {
     Cluster => cluster,
     Read => read,
     Timeline => timeline,
+    Verify => verify,
 }

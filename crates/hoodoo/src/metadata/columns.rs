@@ -62,6 +62,11 @@ impl IndexedColumn {
         Some(Self { path, data_type: data_type.clone(), value_type: typed.then_some(value_type) })
     }
 
+    /// This column as a file holds it that was written with another type.
+    pub(crate) fn stored_as(&self, data_type: &DataType) -> Option<Self> {
+        Self::new(self.path.clone(), data_type, self.value_type.is_some())
+    }
+
     /// The record of this column in the file `owner`.
     ///
     /// `None` for a decimal that is too large for a version 1 index. Java fails on such a value, so the

@@ -110,7 +110,7 @@ impl ParquetRows {
 }
 
 /// Runs a decoder of the arrow crates, some of which panic on damaged bytes.
-pub(super) fn decoding<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn decoding<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(decode))
         .unwrap_or_else(|_| Err(Error::failed("its bytes cannot be decoded")))
 }

@@ -13,7 +13,7 @@ use crate::storage::Storage;
 
 /// Bytes of a stored file, counted from the start of the region.
 #[derive(Clone, Debug)]
-pub(super) struct Region {
+pub(crate) struct Region {
     storage: Storage,
     path: String,
     range: Range<u64>,
@@ -22,7 +22,7 @@ pub(super) struct Region {
 }
 
 impl Region {
-    pub(super) fn file(storage: &Storage, path: String, size: u64) -> Self {
+    pub(crate) fn file(storage: &Storage, path: String, size: u64) -> Self {
         Self { storage: storage.clone(), path, range: 0..size, held: None }
     }
 
@@ -89,7 +89,7 @@ impl ChunkReader for Region {
 }
 
 /// A region from some byte on.
-pub(super) struct Rest {
+pub(crate) struct Rest {
     region: Region,
     start: u64,
 }
