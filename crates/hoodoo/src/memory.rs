@@ -1,5 +1,9 @@
 //! How much memory a job may plan with.
 
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
 use crate::error::{Error, Result};
 
 /// The least cap that a job can keep to.
@@ -21,6 +25,19 @@ pub fn working_bytes(cap: u64) -> Result<u64> {
     }
     // Freed blocks are not reused perfectly.
     Ok((cap - PROCESS_BYTES) / 4 * 3)
+}
+
+/// A file in `folder` that never has a name, so the system frees it however the process ends.
+pub(crate) fn scratch_file(folder: &Path) -> io::Result<File> {
+    std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder))
+}
+
+/// What to say when a scratch file in `folder` cannot be made or written.
+pub(crate) fn cannot_spill(folder: &Path) -> String {
+    format!(
+        "cannot spill to {} (choose another folder with hoodie.memory.spillable.map.path)",
+        folder.display()
+    )
 }
 
 #[cfg(target_os = "linux")]
@@ -47,9 +64,7 @@ fn container_bytes() -> Option<u64> {
     });
     limit_files
         .flat_map(|(mount, group, file)| {
-            std::path::Path::new(group)
-                .ancestors()
-                .map(move |above| format!("{mount}{}/{file}", above.display()))
+            Path::new(group).ancestors().map(move |above| format!("{mount}{}/{file}", above.display()))
         })
         .filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok())
         .min()

@@ -29,6 +29,8 @@ pub struct Damage {
     pub range: Range<u64>,
     /// The instant that wrote the block, if its header survived.
     pub instant: Option<String>,
+    /// Whether it starts as a block does, and the file ends before that block would.
+    pub is_cut_short: bool,
     pub reason: String,
 }
 
@@ -133,8 +135,18 @@ where
     }
 
     fn damage(&mut self, instant: Option<&str>, reason: &str) -> Result<Entry, E> {
+        let prefix = self.read(self.position..self.position + PREFIX_LEN as u64)?;
+        let (magic, len) = prefix.split_at(prefix.len().min(MAGIC.len()));
+        let room = self.file_len - self.position - prefix.len() as u64;
+        let fits = len.try_into().is_ok_and(|len| u64::from_be_bytes(len) <= room);
         let range = self.position..self.next_magic(self.position + 1)?;
-        Ok(Entry::Damaged(Damage { range, instant: instant.map(str::to_owned), reason: reason.to_owned() }))
+        let is_cut_short = MAGIC.starts_with(magic) && !fits && range.end == self.file_len;
+        Ok(Entry::Damaged(Damage {
+            range,
+            instant: instant.map(str::to_owned),
+            is_cut_short,
+            reason: reason.to_owned(),
+        }))
     }
 
     fn next_magic(&mut self, mut from: u64) -> Result<u64, E> {

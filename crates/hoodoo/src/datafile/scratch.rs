@@ -13,6 +13,7 @@ use bytes::Bytes;
 use hoodoo_pages::{EncodedChunk, Source, Span};
 
 use crate::error::{Context, Result};
+use crate::memory::{cannot_spill, scratch_file};
 
 /// One job's scratch space.
 ///
@@ -49,20 +50,13 @@ impl Scratch {
             Ok(_) => {
                 Held::Memory { bytes: chunk.pages().concat().into(), total: Arc::clone(&self.in_memory) }
             }
-            Err(_) => self.spill(chunk.pages(), size).context(|| {
-                format!(
-                    "cannot spill to {} (choose another folder with hoodie.memory.spillable.map.path)",
-                    self.folder.display()
-                )
-            })?,
+            Err(_) => self.spill(chunk.pages(), size).context(|| cannot_spill(&self.folder))?,
         };
         Ok(chunk.stored_in(Arc::new(held)))
     }
 
     fn spill(&self, pages: &[Bytes], size: u64) -> Result<Held> {
-        let create =
-            || std::fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempfile_in(&self.folder));
-        let file = self.file.get_or_init(|| Ok(Arc::new(create()?))).clone()?;
+        let file = self.file.get_or_init(|| Ok(Arc::new(scratch_file(&self.folder)?))).clone()?;
         let start = self.on_disk.fetch_add(size, Relaxed);
         // Small pages go in together, since each call costs more than the copy.
         let (mut position, mut joined) = (start, Vec::new());

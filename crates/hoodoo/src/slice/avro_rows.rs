@@ -53,10 +53,26 @@ fn build_decoder(schema: &Value, projection: Option<&Vec<usize>>) -> Result<Deco
         .with_writer_schema_store(store)
         .with_decoder_mode(DecoderMode::UnframedDatum)
         .with_batch_size(BATCH_ROWS);
-    if let Some(projection) = projection {
+    // arrow-avro forgets the types that the skipped fields define.
+    if let Some(projection) = projection.filter(|_| !refers_by_name(schema)) {
         builder = builder.with_projection(projection.clone());
     }
     Ok(builder.build_decoder()?)
+}
+
+fn refers_by_name(schema: &Value) -> bool {
+    const BUILT_IN: [&str; 13] = [
+        "null", "boolean", "int", "long", "float", "double", "bytes", "string", "record", "enum", "array",
+        "map", "fixed",
+    ];
+    match schema {
+        Value::String(name) => !BUILT_IN.contains(&name.as_str()),
+        Value::Array(items) => items.iter().any(refers_by_name),
+        Value::Object(_) => {
+            ["type", "fields", "items", "values"].iter().any(|key| refers_by_name(&schema[key]))
+        }
+        _ => false,
+    }
 }
 
 /// Removes what does not shape the bytes but would change their reading: arrow-avro parses UUID strings,

@@ -13,9 +13,6 @@ use crate::storage::Storage;
 use crate::timeline::Timeline;
 use crate::view::{FileSlice, LogFile};
 
-/// A file's tail of this length may have been torn off inside a header, which holds a whole schema.
-const SCRAP_BYTES: u64 = 4 << 10;
-
 /// A data or delete block. Its header, which can be large, is read again with its content.
 pub(super) struct Counted {
     /// The block's file, among the slice's logs.
@@ -34,9 +31,8 @@ pub(super) fn counted(storage: &Storage, timeline: &Timeline, slice: &FileSlice)
     for (index, log) in slice.logs.iter().enumerate() {
         let file = Region::file(storage, slice.path(&log.name), log.size);
         if log.size == 0 {
-            found
-                .damage
-                .push((index, Damage { range: 0..0, instant: None, reason: "it is empty".to_owned() }));
+            let reason = "it is empty".to_owned();
+            found.damage.push((index, Damage { range: 0..0, instant: None, is_cut_short: true, reason }));
         }
         for entry in Scanner::new(log.size, |range| file.read(range)) {
             let noted = entry.and_then(|entry| found.note(index, entry, slice, timeline));
@@ -133,10 +129,10 @@ fn was_committed(damage: &Damage, log: &LogFile, slice: &FileSlice, timeline: &T
             return Ok(true);
         }
     }
-    // An archived commit no longer says what it wrote. Only a scrap too short for a header is passed over.
+    // An archived commit no longer says what it wrote. Only a file that ends inside a header is passed over.
     let is_archived = |instant| timeline.find(instant).is_none() && timeline.is_committed(instant);
     Ok(match writer {
         Some(writer) => is_archived(writer) && log.size > 0,
-        None => is_archived(&log.instant) && damage.range.start + SCRAP_BYTES < log.size,
+        None => is_archived(&log.instant) && !damage.is_cut_short,
     })
 }

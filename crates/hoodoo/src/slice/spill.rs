@@ -1,11 +1,11 @@
-//! Batches on disk, in files that have no name and so vanish however the process ends.
+//! Batches on disk.
 
 use std::fs::File;
 use std::hash::BuildHasher;
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
@@ -16,12 +16,13 @@ use foldhash::quality::FixedState;
 use super::merge::{Job, Stream};
 use super::versions::Versions;
 use crate::error::{Context, Error, Result};
+use crate::memory::{cannot_spill, scratch_file};
 
 const PARTITIONS: usize = 32;
 
 /// A scratch file of batches that can be read back in any order.
 pub(super) struct Spill {
-    file: Arc<Mutex<File>>,
+    file: Arc<File>,
     folder: PathBuf,
     len: u64,
 }
@@ -29,9 +30,8 @@ pub(super) struct Spill {
 impl Spill {
     pub(super) fn new(job: &Job) -> Result<Self> {
         let folder = job.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
-        let file =
-            tempfile::tempfile_in(&folder).context(|| format!("cannot spill to {}", folder.display()))?;
-        Ok(Self { file: Arc::new(Mutex::new(file)), folder, len: 0 })
+        let file = scratch_file(&folder).context(|| cannot_spill(&folder))?;
+        Ok(Self { file: Arc::new(file), folder, len: 0 })
     }
 
     /// Appends `batch`, and returns where it lies.
@@ -40,8 +40,7 @@ impl Spill {
         writer.write(batch)?;
         let bytes = writer.into_inner()?;
         let start = self.len;
-        let written = at(&self.file, start, |file| file.write_all(&bytes));
-        written.context(|| format!("cannot spill to {}", self.folder.display()))?;
+        self.file.write_all_at(&bytes, start).context(|| cannot_spill(&self.folder))?;
         self.len += bytes.len() as u64;
         Ok(start..self.len)
     }
@@ -50,22 +49,11 @@ impl Spill {
         let file = Arc::clone(&self.file);
         Box::new(pieces.into_iter().map(move |piece| {
             let mut bytes = vec![0; (piece.end - piece.start) as usize];
-            at(&file, piece.start, |file| file.read_exact(&mut bytes))
-                .context(|| "cannot read spilled rows")?;
+            file.read_exact_at(&mut bytes, piece.start).context(|| "cannot read spilled rows")?;
             let batch = StreamReader::try_new(bytes.as_slice(), None)?.next().transpose()?;
             batch.ok_or_else(|| Error::failed("spilled rows are missing"))
         }))
     }
-}
-
-fn at(
-    file: &Mutex<File>,
-    offset: u64,
-    io: impl FnOnce(&mut File) -> std::io::Result<()>,
-) -> std::io::Result<()> {
-    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-    file.seek(SeekFrom::Start(offset))?;
-    io(&mut file)
 }
 
 /// Spills versions so that those of one record land in one partition, in the order they came.

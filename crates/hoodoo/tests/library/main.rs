@@ -1,5 +1,9 @@
 //! The library, through its public interface.
 #![allow(clippy::unwrap_used)]
 
+mod conforming;
+mod damaged_slices;
+mod large_slices;
+mod merging;
 mod metadata;
 mod verify;

@@ -1,0 +1,6 @@
+//! The `hoodoo` command, run as its users run it.
+#![allow(clippy::unwrap_used)]
+
+#[cfg(target_os = "linux")]
+mod many_logs;
+mod read;
