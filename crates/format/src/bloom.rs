@@ -21,7 +21,7 @@ const VERSION: i32 = -1;
 const MURMUR: u8 = 1;
 const MULTIPLIER: u32 = 0x5bd1_e995;
 /// Keys hashed side by side. Each hash seeds the key's next, so one key alone leaves the CPU waiting.
-const LANES: usize = 16;
+const LANES: usize = 8;
 /// More than any error rate that a double can express calls for.
 const MAX_HASHES: usize = 2048;
 

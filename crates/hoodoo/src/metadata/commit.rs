@@ -23,6 +23,7 @@ impl MetadataTable {
         groups: &[Group],
         next_time: NextTime,
     ) -> Result<()> {
+        self.check_unobstructed(instant)?;
         batch.seal()?;
         let groups: HashMap<_, _> =
             groups.iter().map(|group| ((&group.partition, &group.file_id), group)).collect();
@@ -52,6 +53,25 @@ impl MetadataTable {
         let mut commit = commit_of(targets.par_iter().map(write).collect::<Result<Vec<_>>>()?);
         commit.extra_metadata.insert(SCHEMA_KEY.to_owned(), batch.schema_json().to_owned());
         self.complete(instant, Action::DeltaCommit, commit.encode(self.timeline().layout())?, next_time)
+    }
+
+    /// Hudi 0.x stops reading a log at the first block that is later than the newest completed instant, so
+    /// such a block of a dead writer would hide ours.
+    fn check_unobstructed(&self, instant: &str) -> Result<()> {
+        let timeline = self.timeline();
+        let later = timeline
+            .entries()
+            .iter()
+            .rev()
+            .take_while(|entry| !entry.is_completed() && entry.time.as_str() > instant);
+        match later.filter(|entry| entry.action != Action::Compaction && entry.action != Action::Clean).last()
+        {
+            Some(entry) if timeline.layout() == Layout::V1 => Err(Error::conflict(format!(
+                "the metadata table has the {}, which its writer must finish or roll back first",
+                entry.instant
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn publish(&self, instant: &Instant, content: Vec<u8>) -> Result<()> {

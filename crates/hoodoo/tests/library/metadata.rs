@@ -242,6 +242,15 @@ fn an_index_that_cannot_be_kept_is_refused_before_anything_is_written() {
     }
 }
 
+#[test]
+fn a_later_unfinished_commit_in_a_version_6_metadata_table_is_a_conflict() {
+    let table = with_every_index(6);
+    let slices = table.slices();
+    table.write(&format!("{FOLDER}/.hoodie/29990101000000000.deltacommit.inflight"), &[]);
+    assert_eq!(run(&table, Request::default()).unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(table.slices(), slices);
+}
+
 /// How far the metadata table's commit had come when its writer died.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Crash {
