@@ -1,6 +1,7 @@
 //! Numbers as Java prints them. Hudi widens floats, and turns numbers into strings, through this text.
 
 use std::fmt::LowerExp;
+use std::str::FromStr;
 
 /// `Float.toString`.
 pub(super) fn float(value: f32) -> String {
@@ -24,18 +25,16 @@ pub(super) fn decimal(unscaled: &str, scale: i8) -> String {
     }
 }
 
-fn text(value: f64, magnitude: impl LowerExp, mantissa_bits: u32) -> String {
+fn text(value: f64, magnitude: impl LowerExp + FromStr + PartialEq, mantissa_bits: u32) -> String {
     let sign = if value.is_sign_negative() { "-" } else { "" };
     if value.is_nan() {
         return "NaN".to_owned();
     } else if value.is_infinite() {
         return format!("{sign}Infinity");
     }
-    let scientific = match (whole_number(value.abs(), mantissa_bits), format!("{magnitude:e}")) {
-        (Some(whole), _) => format!("{whole:e}"),
-        (None, shortest) if shortest.contains('.') => shortest,
-        // Java prints two digits at least, and takes the nearest second one: 4.9E-324.
-        (None, _) => format!("{magnitude:.1e}"),
+    let scientific = match whole_number(value.abs(), mantissa_bits) {
+        Some(whole) => format!("{whole:e}"),
+        None => shortest(magnitude),
     };
     let (mantissa, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
     let (digits, exponent) = (mantissa.replace('.', ""), exponent.parse().unwrap_or(0));
@@ -44,6 +43,14 @@ fn text(value: f64, magnitude: impl LowerExp, mantissa_bits: u32) -> String {
         -3..7 => format!("{sign}{}", with_point(digits, exponent)),
         _ => format!("{sign}{}E{exponent}", with_point(digits, 0)),
     }
+}
+
+/// Unlike Rust, Java prints two digits at least (4.9E-324), and rounds a last digit's tie to even.
+fn shortest<F: LowerExp + FromStr + PartialEq>(magnitude: F) -> String {
+    let shortest = format!("{magnitude:e}");
+    let decimals = shortest.find('e').unwrap_or(0).saturating_sub("0.".len()).max(1);
+    let nearest = format!("{magnitude:.decimals$e}");
+    if nearest.parse().is_ok_and(|parsed: F| parsed == magnitude) { nearest } else { shortest }
 }
 
 /// Up to release 18, Java prints a large whole number with more digits than tell it from its neighbours:
@@ -73,6 +80,7 @@ mod tests {
         let floats = [0.0, -0.0, 0.1, 100.0, 0.001, 0.0001, 9999999.0, 1e7, 123456792.0, 2147483648.0, 1e-45];
         let expected = "0.0 -0.0 0.1 100.0 0.001 1.0E-4 9999999.0 1.0E7 1.23456792E8 2.14748365E9 1.4E-45";
         assert_eq!(floats.map(float).join(" "), expected);
+        assert_eq!(float(1235667.0 + 0.25), "1235667.2");
         let doubles = [f64::NAN, f64::NEG_INFINITY, f64::MAX, 5e-324, -12.5, 1e10];
         let expected = "NaN -Infinity 1.7976931348623157E308 4.9E-324 -12.5 1.0E10";
         assert_eq!(doubles.map(double).join(" "), expected);

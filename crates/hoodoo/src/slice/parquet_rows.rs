@@ -47,14 +47,10 @@ impl ParquetRows {
         let decoded = decoded_schema(&footer)?;
         let roots = conformer.projection(&names(decoded.fields()), columns);
         let mask = ProjectionMask::roots(footer.file_metadata().schema_descr(), roots);
-        let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
-        let data_end =
-            chunks.map(|chunk| chunk.data_page_offset().saturating_add(chunk.compressed_size())).max();
-        let data_end = u64::try_from(data_end.unwrap_or(0)).unwrap_or(0).min(region.size());
         let options = ArrowReaderOptions::new().with_schema(Arc::new(decoded));
         Ok(Self {
             conformer,
-            region: region.part(0..data_end)?.held_up_to(budget.buffer_bytes())?,
+            region: pages(&region, &footer, &mask, budget)?,
             metadata: ArrowReaderMetadata::try_new(Arc::new(footer), options)?,
             mask,
             batch_bytes: budget.batch_bytes(),
@@ -107,6 +103,18 @@ impl ParquetRows {
             self.next_group += 1;
         }
     }
+}
+
+/// The part of a file that holds its pages. It is fetched at once if it is small and mostly wanted.
+fn pages(file: &Region, footer: &ParquetMetaData, mask: &ProjectionMask, budget: Budget) -> Result<Region> {
+    let (mut end, mut wanted) = (0, 0u64);
+    for (leaf, chunk) in footer.row_groups().iter().flat_map(|group| group.columns().iter().enumerate()) {
+        let size = u64::try_from(chunk.compressed_size()).unwrap_or(0);
+        end = end.max(u64::try_from(chunk.data_page_offset()).unwrap_or(0) + size);
+        wanted = wanted.saturating_add(if mask.leaf_included(leaf) { size } else { 0 });
+    }
+    let pages = file.part(0..end.min(file.size()))?;
+    if wanted < pages.size() / 4 { Ok(pages) } else { pages.held_up_to(budget.buffer_bytes()) }
 }
 
 /// Runs a decoder of the arrow crates, some of which panic on damaged bytes.
