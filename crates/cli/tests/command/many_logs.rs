@@ -89,4 +89,8 @@ fn l6_five_hundred_logs_merge_under_the_cap() {
     let (table, expected) = table_of_many_logs();
     assert_eq!(table.slices()[0].logs.len() as i64, LOGS);
     assert!(read_versions(&table) == expected);
+
+    run_under_cap(&table, "cluster", &[]);
+    assert!(table.slices().iter().all(|slice| slice.logs.is_empty()));
+    assert!(read_versions(&table) == expected);
 }

@@ -7,8 +7,9 @@ use arrow::array::{
     StringArray, TimestampMicrosecondArray, TimestampMillisecondArray,
 };
 use arrow::datatypes::{DataType, Field, Schema, TimestampMicrosecondType};
-use hoodoo::ErrorKind;
+use hoodoo::cluster::{Request, cluster};
 use hoodoo::schema::{MAX_DEPTH, TableSchema};
+use hoodoo::{ErrorKind, Options};
 use hoodoo_testkit::{Rows, TestTable, avro_of, columns, file_id, json};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, parquet_to_arrow_schema};
@@ -64,6 +65,19 @@ fn origins(table: &TestTable) -> Vec<Option<usize>> {
     origins[5..].iter().map(|origin| origin.map(|at| at.saturating_sub(5))).collect()
 }
 
+/// Clusters `table` as it is and then sorted, and checks that its files change and its rows do not.
+#[track_caller]
+fn assert_kept_by_clustering(table: &TestTable, sort_by: &str) {
+    let (rows, slices) = (table.rows_with_meta(), table.slices());
+    let mut options = Options::default();
+    for _ in 0..2 {
+        cluster(&table.open(), &options, &Request::default()).unwrap();
+        assert_eq!(table.rows_with_meta(), rows);
+        options.set("clustering.plan.strategy.sort.columns", sort_by).unwrap();
+    }
+    assert!(table.slices().iter().all(|slice| !slices.contains(slice)));
+}
+
 fn record(name: &str, fields: &[(&str, Value)]) -> Value {
     let fields = fields.iter().map(|(name, kind)| json!({"name": name, "type": ["null", kind]}));
     json!({"type": "record", "name": name, "fields": fields.collect::<Value>()})
@@ -84,6 +98,7 @@ fn t2_added_reordered_and_promoted_columns_keep_their_values() {
     ];
     assert_eq!(table.rows(), expected);
     assert_eq!(origins(&table), [Some(0), Some(4), None, None, None, None]);
+    assert_kept_by_clustering(&table, "id");
 }
 
 #[test]
@@ -146,6 +161,7 @@ fn a_missing_column_takes_its_default() {
     table.evolve(&json!({"type": "record", "name": "row", "fields": fields}).to_string());
     table.commit().complete();
     assert_eq!(table.rows(), ["1|7|1970-01-02|A|-1.25|[{x: 1.5}]|{}"]);
+    assert_kept_by_clustering(&table, "id");
 }
 
 #[test]
@@ -158,6 +174,7 @@ fn a_column_is_found_under_another_case_or_an_alias() {
     table.evolve(&schema.to_string());
     table.commit().complete();
     assert_eq!(table.rows(), ["1|a|b|c|null"]);
+    assert_kept_by_clustering(&table, "id");
 }
 
 #[test]
@@ -179,6 +196,7 @@ fn t3_every_list_shape_gives_the_same_values() {
             .complete();
     }
     assert_eq!(table.try_rows().unwrap(), ["1|[1, 2]", "2|[]", "3|null"].repeat(3));
+    assert_kept_by_clustering(&table, "id");
 }
 
 #[test]
@@ -197,6 +215,7 @@ fn every_decimal_encoding_gives_the_same_values() {
     });
     table.commit().base_bytes("", &file_id(9), &bytes, 1).complete();
     assert_eq!(table.rows(), ["1|-1.25", "1|-1.25", "1|-1.25", "null|-1.25"]);
+    assert_kept_by_clustering(&table, "id");
 }
 
 #[test]
@@ -214,6 +233,7 @@ fn t5_int96_neither_overflows_nor_shifts() {
             table.rows(),
             ["1500-01-01T00:00:00.001", "9999-12-31T23:59:59.999"].map(|at| format!("{at}{zone}"))
         );
+        assert_kept_by_clustering(&table, "value");
     }
 }
 
@@ -230,6 +250,7 @@ fn t6_milliseconds_labelled_as_microseconds_are_read_as_milliseconds() {
         holding("timestamp-micros", true_millis, WriterProperties::default()).rows(),
         table.rows()[..1]
     );
+    assert_kept_by_clustering(&table, "id");
 }
 
 #[test]
@@ -246,6 +267,7 @@ fn small_integers_and_optional_map_keys_are_read() {
     let mut table = TestTable::cow(9, &columns("value map<int>"));
     table.commit().base_bytes("", "f", &bytes, 3).complete();
     assert_eq!(table.try_rows().unwrap(), ["{a: 1, b: null}", "{}", "null"]);
+    assert_kept_by_clustering(&table, "_hoodie_record_key");
 }
 
 #[test]
@@ -272,6 +294,7 @@ fn sparks_legacy_calendar_is_rebased_or_refused() {
     let table = holding("date", days, legacy("Asia/Tokyo"));
     assert_eq!(table.rows(), ["1|0001-01-01", "2|1500-03-01", "3|1582-10-04", "4|1582-10-15"]);
     assert_eq!(origins(&table), [Some(0), None]);
+    assert_kept_by_clustering(&table, "id");
 
     let at = |micros| with_ids(TimestampMicrosecondArray::from(vec![micros]).with_timezone("UTC"));
     let ancient = -141_428 * 86_400_000_000 + 1;
@@ -321,7 +344,7 @@ fn schema_on_read_follows_field_ids_at_every_depth() {
         &format!(".hoodie/.schema/{altered}_1.schemacommit"),
         json!({"schemas": versions}).to_string().as_bytes(),
     );
-    let failed = table.commit().leave_inflight();
+    let failed = "20990101000000000";
     table.write(&format!(".hoodie/.schema/{failed}_1.schemacommit"), b"never read");
 
     let expected = ["1|a|null|[{y: 1, x: one}]", "2|b|null|[{y: 2, x: two}]", "3|c|new|[{y: 3, x: three}]"];
@@ -329,6 +352,7 @@ fn schema_on_read_follows_field_ids_at_every_depth() {
     assert_eq!(origins(&table), [Some(0), Some(1), None, None]);
     let reader = table.reader().unwrap();
     assert!(reader.schema().is_current_at(&altered) && !reader.schema().is_current_at(&first));
+    assert_kept_by_clustering(&table, "id");
 }
 
 #[test]
@@ -363,6 +387,7 @@ fn types_nest_up_to_the_limit() {
     let value = (0..MAX_DEPTH).fold(json!(7), |inner, _| json!([inner]));
     table.commit().base("", "f", json!([[1, value]])).log("", "f", json!([[2, value]])).complete();
     assert!(table.rows().iter().map(|row| row.contains("{inner: 7}")).eq([true, true]));
+    assert_kept_by_clustering(&table, "id");
 
     let recursive = record("node", &[("next", json!("node"))]).to_string();
     let union = json!({"type": "record", "name": "r", "fields": [{"name": "a", "type": ["int", "string"]}]});
