@@ -42,6 +42,8 @@ def spark_for():
                 running.clear()
                 release = RELEASE_OF_TABLE_VERSION[version]
                 running[version] = jvm.enter_context(hudi_on_spark(release, "3g", *JVM_FLAGS))
+                # A high cost of opening gives each staged file its own task, and so its own files.
+                running[version].conf.set("spark.sql.files.openCostInBytes", str(1 << 30))
             return running[version]
 
         yield start

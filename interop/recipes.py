@@ -29,6 +29,8 @@ RECORD_INDEX = {"hoodie.metadata.record.index.enable": "true", "hoodie.index.typ
 NEW_FILES = {"hoodie.parquet.small.file.limit": "0"}
 # Hudi limits a dictionary to the page size too.
 SMALL_PAGES = {"hoodie.parquet.page.size": "1024"}
+# Hudi 0.15's column statistics fail on wide decimals, and 1.0 has no zoneless timestamps.
+FIRST_VERSION = {"c_decimal_38": 8, "c_local_timestamp": 9}
 BUCKETS = 4
 LONG_PREFIX = "p" * 80
 
@@ -66,8 +68,8 @@ def small(table: JavaTable) -> None:
 
 def every_type(table: JavaTable) -> None:
     table.options |= COLUMN_STATS
-    unsupported = {"c_local_timestamp"} if table.java.version == 6 else set()
-    columns = tuple(name for name in sample.COLUMNS if name not in unsupported)
+    version = table.java.version
+    columns = tuple(name for name in sample.COLUMNS if version >= FIRST_VERSION.get(name, 6))
     _both_writers(table, sample.rows(range(12_000), columns), SMALL_PAGES)
 
 
@@ -101,11 +103,15 @@ def record_index(table: JavaTable) -> None:
 
 def secondary_index(table: JavaTable) -> None:
     record_index(table)
-    sql = table.java.spark.sql
+    session = table.java.spark.newSession()  # Keeps the settings below from other tests.
+    session.conf.set("hoodie.metadata.index.column.stats.enable", "false")
+    session.conf.set(
+        "hoodie.write.lock.provider",
+        "org.apache.hudi.client.transaction.lock.InProcessLockProvider",
+    )
+    sql = session.sql
     sql(f"create table indexed using hudi location '{table.path}'")
-    sql("set hoodie.metadata.index.column.stats.enable=false")
     sql("create index by_text on indexed (c_text)")
-    sql("reset hoodie.metadata.index.column.stats.enable")
     sql("drop table indexed")
 
 

@@ -41,6 +41,7 @@ COLUMNS: dict[str, tuple[pa.DataType, Draw]] = {
     "c_double": (pa.float64(), lambda chance: chance.gauss(0, 1e6)),
     "c_decimal_5": _decimal(5, 2),
     "c_decimal_15": _decimal(15, 2),
+    "c_decimal_30": _decimal(30, 15),
     "c_decimal_38": _decimal(38, 10),
     "c_date": (pa.date32(), lambda chance: chance.randint(-20_000, 40_000)),
     "c_timestamp": (pa.timestamp("us", "UTC"), _micros),

@@ -1,6 +1,6 @@
 """Print every `hoodie.*` option key that the given Hudi bundles declare.
 
-    python tools/list_hudi_keys.py hudi-spark3.5-bundle_*.jar > crates/hoodoo/src/options/hudi_keys.txt
+python tools/list_hudi_keys.py hudi-spark3.5-bundle_*.jar > crates/hoodoo/src/options/hudi_keys.txt
 """
 
 import re
