@@ -16,7 +16,7 @@ NAMES = sorted(archive.stem for archive in FOLDER.glob("*.zip"))
 def unzip(name: str, folder: Path) -> Path:
     with zipfile.ZipFile(FOLDER / f"{name}.zip") as archive:
         archive.extractall(folder / name)
-    (table,) = (folder / name).iterdir()
+    (table,) = (marker.parent for marker in (folder / name).glob("*/.hoodie"))
     return table
 
 

@@ -20,6 +20,10 @@ METADATA_ON = {"hoodie.metadata.enable": "true"}
 METADATA_OFF = {"hoodie.metadata.enable": "false"}
 SKIPPING_ON = METADATA_ON | {"hoodie.enable.data.skipping": "true"}
 SKIPPING_OFF = METADATA_ON | {"hoodie.enable.data.skipping": "false"}
+CLEAN_ALL_BUT_NEWEST = {
+    "hoodie.cleaner.policy": "KEEP_LATEST_FILE_VERSIONS",
+    "hoodie.cleaner.fileversions.retained": "1",
+}
 
 
 @dataclass(frozen=True)

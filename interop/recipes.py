@@ -101,6 +101,14 @@ def record_index(table: JavaTable) -> None:
     _small(table, RECORD_INDEX | {"hoodie.metadata.index.column.stats.enable": "false"})
 
 
+def record_index_per_partition(table: JavaTable) -> None:
+    options = {
+        "hoodie.metadata.record.level.index.enable": "true",
+        "hoodie.index.type": "RECORD_LEVEL_INDEX",
+    }
+    _small(table, options)
+
+
 def secondary_index(table: JavaTable) -> None:
     record_index(table)
     session = table.java.spark.newSession()  # Keeps the settings below from other tests.

@@ -26,7 +26,11 @@ def test_the_collection_is_present():
 @pytest.mark.parametrize("name", CURRENT + OLD)
 def test_hoodoo_reads_the_expected_rows(name, tmp_path):
     table = collection.unzip(name, tmp_path)
-    assert_same_rows(hoodoo.read(table), collection.expected_rows(name))
+    rows, expected = hoodoo.read(table), collection.expected_rows(name)
+    if name == "old_streamer_v3_cow":
+        # Its expected rows have the partition column last, where Hudi 0.15 moves it.
+        rows = rows.drop_columns("date").append_column("date", rows["date"])
+    assert_same_rows(rows, expected)
 
 
 @pytest.mark.parametrize("name", CURRENT)

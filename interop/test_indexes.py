@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from interop import hoodoo, recipes, sample, timeline
-from interop.java import SKIPPING_ON, scan
+from interop.java import CLEAN_ALL_BUT_NEWEST, SKIPPING_ON, scan
 
 
 def metadata_partitions(table):
@@ -15,7 +15,7 @@ def metadata_partitions(table):
 def assert_found_in_one_file(table, condition, row_id):
     """The table has no column statistics, so only a key index can narrow the search."""
     assert "column_stats" not in metadata_partitions(table)
-    found = scan(table.load(SKIPPING_ON).where(condition))
+    found = scan(table.load(SKIPPING_ON | recipes.RECORD_INDEX).where(condition))
     assert (found.ids, found.files_read) == ([row_id], 1)
 
 
@@ -39,7 +39,16 @@ def test_record_index_points_at_the_new_files(written):
     table = written(recipes.record_index)
     hoodoo.cluster(table.path, "c_long")
     assert "record_index" in metadata_partitions(table)
-    assert_found_in_one_file(table, "_hoodie_record_key = '431'", 431)
+    assert_found_in_one_file(table, "id = 431", 431)
+    table.upsert(every=1)
+    table.assert_everyone_reads()
+
+
+@pytest.mark.parametrize("version", [9])
+def test_record_index_per_partition_points_at_the_new_files(written):
+    table = written(recipes.record_index_per_partition)
+    hoodoo.cluster(table.path, "c_long")
+    assert "record_index" in metadata_partitions(table)
     table.upsert(every=1)
     table.assert_everyone_reads()
 
@@ -65,5 +74,7 @@ def test_v8_bucket_writers_find_every_key(written, recipe):
 
     buckets = Counter(int(file.name[:8]) for file in clustering.written)
     assert buckets == dict.fromkeys(range(recipes.BUCKETS), len(sample.PARTITIONS))
-    table.upsert(every=1)
+    table.assert_java_reads()
+    table.upsert(every=1, options=CLEAN_ALL_BUT_NEWEST)
+    assert timeline.completed(table.path, "clean")
     table.assert_everyone_reads()

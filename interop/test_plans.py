@@ -2,6 +2,7 @@
 
 import fastavro
 import pytest
+from py4j.protocol import Py4JJavaError
 
 from harness.spark import run_clustering
 from interop import hoodoo, recipes, timeline
@@ -45,6 +46,34 @@ def test_spark_executes_hoodoos_plan(java, written, recipe):
 
     run_clustering(java.spark, table.path, {}, op="execute")
 
+    assert_plan_was_carried_out(table, instant)
+
+
+@pytest.mark.parametrize("version", [6, 9])
+def test_spark_executes_a_plan_with_a_descending_column(java, written):
+    """Spark knows no directions, so it sorts by the leading column that ascends, at least."""
+    table = written(recipes.small)
+    hoodoo.run("cluster", table.path, "--mode", "schedule", "--sort-by", "c_long,c_text:desc")
+    (instant,) = timeline.pending(table.path)
+
+    run_clustering(java.spark, table.path, {}, op="execute")
+
+    assert_plan_was_carried_out(table, instant)
+
+
+def test_spark_cannot_break_buckets_by_executing_hoodoos_plan(java, written):
+    """Unless it is told of the buckets, Spark would replace them with ordinary file groups."""
+    table = written(recipes.buckets)
+    inputs = timeline.data_files(table.path)
+    hoodoo.run("cluster", table.path, "--mode", "schedule", "--sort-by", "c_long")
+    (instant,) = timeline.pending(table.path)
+
+    with pytest.raises(Py4JJavaError):
+        run_clustering(java.spark, table.path, {}, op="execute")
+
+    assert timeline.data_files(table.path) == inputs
+    table.assert_java_reads()
+    hoodoo.run("cluster", table.path, "--mode", "execute", "--instant", instant)
     assert_plan_was_carried_out(table, instant)
 
 

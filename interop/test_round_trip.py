@@ -12,7 +12,7 @@ from pyspark.sql import functions as sql
 from harness.binary import option_flags
 from interop import hoodoo, recipes, timeline
 from interop.compare import assert_same_rows, assert_sorted
-from interop.java import METADATA_ON, SKIPPING_ON, scan
+from interop.java import CLEAN_ALL_BUT_NEWEST, METADATA_ON, SKIPPING_ON, scan
 
 KEPT_META_COLUMNS = [
     "_hoodie_commit_time",
@@ -20,10 +20,6 @@ KEPT_META_COLUMNS = [
     "_hoodie_record_key",
     "_hoodie_partition_path",
 ]
-CLEAN_ALL_BUT_NEWEST = {
-    "hoodie.cleaner.policy": "KEEP_LATEST_FILE_VERSIONS",
-    "hoodie.cleaner.fileversions.retained": "1",
-}
 
 
 @pytest.mark.parametrize("sort_by", [None, "c_long"], ids=["unsorted", "sorted"])

@@ -17,8 +17,9 @@ MOST_COMMITS_UNTIL_ARCHIVAL = 8
 MOST_KILLS = 100
 
 
-def test_java_compacts_its_metadata_and_archives_our_commit(written):
-    table = written(recipes.small)
+@pytest.mark.parametrize("recipe", [recipes.record_index, recipes.bloom_in_metadata])
+def test_java_compacts_its_metadata_and_archives_our_commit(written, recipe):
+    table = written(recipe)
     ours = hoodoo.cluster(table.path).instant
 
     for commit in range(MOST_COMMITS_UNTIL_ARCHIVAL):

@@ -8,7 +8,7 @@
   <packaging>pom</packaging>
 
   <properties>
-    <flink.version>1.20.3</flink.version>
+    <flink.version>2.1.1</flink.version>
     <hadoop.version>3.3.4</hadoop.version>
   </properties>
 
