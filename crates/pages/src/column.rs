@@ -94,6 +94,18 @@ impl<'a> Column<'a> {
             }
     }
 
+    /// Drops its rows, and keeps their memory. A dictionary that was given up stays so.
+    pub fn clear(&mut self) {
+        self.levels = Levels::new(self.leaf);
+        match &mut self.values {
+            Values::Ids { ids, dictionary } => {
+                ids.clear();
+                *dictionary = Dictionary::new(self.leaf.kind);
+            }
+            Values::Plain(plain) => plain.clear(),
+        }
+    }
+
     /// Makes room for `values` values, of `bytes` in all if their length varies.
     pub fn reserve(&mut self, values: usize, bytes: usize) {
         self.expected = (values, bytes);

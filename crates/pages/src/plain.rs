@@ -63,6 +63,11 @@ impl Plain {
         self.data.len() + 4 * self.starts.len()
     }
 
+    pub fn clear(&mut self) {
+        self.data.clear();
+        self.starts.clear();
+    }
+
     /// Makes room for `values` values, of `bytes` in all if their length varies.
     pub fn reserve(&mut self, values: usize, bytes: usize) {
         self.data.reserve_exact(self.kind.width().map_or(bytes, |width| width * values));

@@ -1,18 +1,24 @@
 //! The one writer of Parquet base files, and the form in which rows reach it.
 
+mod batches;
+mod destination;
 mod key_index;
 mod rolling;
 mod scratch;
 mod segment;
+mod shredded;
 mod spliced;
 mod stored;
 
 use hoodoo_pages::{Leaf, Summary};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::rolling::{Ahead, Destination, RollingWriter, RowGroups, WriteSettings};
+pub(crate) use self::batches::{BatchWriter, USUAL_COMPRESSION};
+pub(crate) use self::destination::{Destination, FileIds, NewFiles};
+pub(crate) use self::rolling::{Ahead, RollingWriter, RowGroups, WriteSettings};
 pub(crate) use self::scratch::Scratch;
 pub(crate) use self::segment::{Footprint, Queue, Segment, Workspace};
+pub(crate) use self::shredded::Shredded;
 pub(crate) use self::spliced::Spliced;
 pub(crate) use self::stored::read_footer;
 

@@ -1,18 +1,17 @@
 //! Writes row groups into base files, and starts a new file at the target size.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::sync_channel;
 
-use bytes::Bytes;
 use hoodoo_pages::{Compression, EncodedChunk, Encoder, FileSchema, FileWriter, Leaf};
 
+use super::destination::{Destination, Step, Store};
 use super::key_index::KeyIndex;
 use super::{ColumnStats, DataFile, Workspace};
 use crate::error::{Error, Result};
 use crate::schema::{FILE_NAME, META_COLUMNS, RECORD_KEY};
-use crate::storage::Upload;
 
-const ROW_GROUP_ROWS: usize = 1 << 20;
+pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_BYTES: u64 = 120 << 20;
 
 /// Sizes are estimates, so a row group is planned for this share of the room that there is.
@@ -34,6 +33,13 @@ pub(crate) struct Ahead {
     pub is_rest: bool,
 }
 
+impl Ahead {
+    /// Up to `most` of the `left` rows that there are.
+    pub fn among(left: usize, most: usize) -> Self {
+        Self { rows: left.min(most), is_rest: left <= most }
+    }
+}
+
 /// Rows in their final order. The writer chooses where row groups end, and may try again with fewer rows.
 pub(crate) trait RowGroups: Send {
     /// How many of the next `most` rows are there and fit in memory. It is at least one if there are any.
@@ -50,18 +56,6 @@ pub(crate) trait RowGroups: Send {
     fn advance(&mut self, rows: usize);
 }
 
-/// Where files go.
-pub(crate) trait Destination: Sync {
-    /// Names the `index`th file, leaving its size, rows and columns empty.
-    fn name(&self, index: usize) -> DataFile;
-
-    /// Starts a file, or none if its bytes are not wanted.
-    fn create(&self, file: &DataFile) -> Result<Option<Upload>>;
-
-    /// Hears of rows written. An error stops the writer.
-    fn advanced(&self, rows: u64) -> Result<()>;
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct WriteSettings {
     pub target_bytes: u64,
@@ -72,18 +66,30 @@ pub(crate) struct WriteSettings {
     pub footer: Vec<(&'static str, String)>,
 }
 
-enum Message {
-    Create(DataFile),
-    Append(Vec<Bytes>),
-    Finish,
-}
-
+#[derive(Clone, Copy)]
 pub(crate) struct RollingWriter<'a> {
     pub schema: &'a Arc<FileSchema>,
     pub settings: &'a WriteSettings,
     pub workspace: Workspace<'a>,
     pub destination: &'a dyn Destination,
 }
+
+/// How far a writer has come.
+pub(super) struct Written<'a> {
+    closed: Vec<DataFile>,
+    open: Option<OpenFile<'a>>,
+    /// About what the next rows will take each.
+    row_bytes: f64,
+}
+
+impl Written<'_> {
+    pub fn nothing(row_bytes: f64) -> Self {
+        Self { closed: Vec::new(), open: None, row_bytes: row_bytes.max(0.01) }
+    }
+}
+
+/// Carries out one step of storing files.
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Step) -> Result<()>;
 
 struct OpenFile<'a> {
     file: DataFile,
@@ -119,59 +125,73 @@ impl<'a> RollingWriter<'a> {
         // A thread of its own waits for the disk, so that the pool's threads never do.
         std::thread::scope(|scope| {
             let (sender, receiver) = sync_channel(0);
-            let storing = scope.spawn(|| store(receiver, self.destination));
-            let files = self.produce(source, row_bytes.max(0.01), sender);
+            let mut store = Store::new(self.destination);
+            let storing = scope.spawn(move || receiver.into_iter().try_for_each(|step| store.take(step)));
+            let files = {
+                let mut send =
+                    move |step| sender.send(step).map_err(|_| Error::failed("storing a file failed"));
+                let mut written = Written::nothing(row_bytes);
+                self.drain(source, &mut written, &mut send).and_then(|()| self.finish(written, &mut send))
+            };
             storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             files
         })
     }
 
-    fn produce(
+    /// Writes all of `source`, and leaves the last file open.
+    pub(super) fn drain(
         &self,
         source: &mut dyn RowGroups,
-        mut row_bytes: f64,
-        sender: SyncSender<Message>,
-    ) -> Result<Vec<DataFile>> {
-        let send = |message| sender.send(message).map_err(|_| Error::failed("storing a file failed"));
-        let mut files = Vec::new();
-        loop {
-            let mut open = self.open(files.len());
-            send(Message::Create(open.file.clone()))?;
-            while let Some(chunks) = self.next_row_group(source, &open, &mut row_bytes)? {
-                let rows = chunks.first().map_or(0, EncodedChunk::rows);
-                if let Some((keys, leaf)) = open.keys.as_mut().zip(self.position_of(RECORD_KEY)) {
-                    keys.add(&chunks[leaf])?;
-                }
-                open.bytes += chunks.iter().map(EncodedChunk::file_bytes).sum::<u64>();
-                send(Message::Append(open.layout.add_row_group(chunks)?))?;
-                source.advance(rows);
-                self.destination.advanced(rows as u64)?;
+        written: &mut Written<'a>,
+        sink: Sink<'_>,
+    ) -> Result<()> {
+        while source.look_ahead(1)?.rows > 0 {
+            let mut open = written.open.take().map_or_else(|| self.open(written.closed.len(), sink), Ok)?;
+            let Some(chunks) = self.next_row_group(source, &open, &mut written.row_bytes)? else {
+                written.closed.push(self.close(open, sink)?);
+                continue;
+            };
+            let rows = chunks.first().map_or(0, EncodedChunk::rows);
+            if let Some((keys, leaf)) = open.keys.as_mut().zip(self.position_of(RECORD_KEY)) {
+                keys.add(&chunks[leaf])?;
             }
-            let (file, tail) = self.close(open)?;
-            files.push(file);
-            send(Message::Append(vec![tail.into()]))?;
-            send(Message::Finish)?;
-            if source.look_ahead(1)?.rows == 0 {
-                return Ok(files);
-            }
+            open.bytes += chunks.iter().map(EncodedChunk::file_bytes).sum::<u64>();
+            sink(Step::Append(open.layout.add_row_group(chunks)?))?;
+            written.open = Some(open);
+            source.advance(rows);
+            self.destination.advanced(rows as u64)?;
         }
+        Ok(())
+    }
+
+    /// Closes the last file, which is an empty one if there have been no rows.
+    pub(super) fn finish(
+        &self,
+        Written { mut closed, open, .. }: Written<'a>,
+        sink: Sink<'_>,
+    ) -> Result<Vec<DataFile>> {
+        let open = open.map_or_else(|| self.open(closed.len(), sink), Ok)?;
+        closed.push(self.close(open, sink)?);
+        Ok(closed)
     }
 
     fn position_of(&self, meta_column: usize) -> Option<usize> {
         self.schema.leaves().iter().position(|leaf| leaf.path == [META_COLUMNS[meta_column]])
     }
 
-    fn open(&self, index: usize) -> OpenFile<'a> {
+    fn open(&self, index: usize, sink: Sink<'_>) -> Result<OpenFile<'a>> {
+        let file = self.destination.name(index);
+        sink(Step::Create(file.clone()))?;
         let key_leaf = self.position_of(RECORD_KEY).map(|leaf| &self.schema.leaves()[leaf]);
-        OpenFile {
-            file: self.destination.name(index),
+        Ok(OpenFile {
+            file,
             layout: FileWriter::new(Arc::clone(self.schema)),
             keys: key_leaf.map(|leaf| KeyIndex::new(leaf, self.settings.uses_bloom_index, self.workspace)),
             bytes: 0,
-        }
+        })
     }
 
-    /// The next row group of `open`, or none if that file is full or the rows are at their end.
+    /// The next row group of `open`, or none if that file is full. There must be rows left.
     fn next_row_group(
         &self,
         source: &mut dyn RowGroups,
@@ -187,7 +207,7 @@ impl<'a> RollingWriter<'a> {
                 ((ROW_GROUP_BYTES.min(allowance / 4 * 3) as f64 / *row_bytes) as usize).min(ROW_GROUP_ROWS);
             let within = |share: f64| open.rows_within(target * share, *row_bytes);
             let ahead = source.look_ahead(within(1.0 + OVERSHOOT).min(usual + usual / 8).min(most).max(1))?;
-            if ahead.rows == 0 || is_full && !ahead.is_rest {
+            if is_full && !ahead.is_rest {
                 return Ok(None);
             }
             let (rows, limit) = match ahead.is_rest {
@@ -230,8 +250,7 @@ impl<'a> RollingWriter<'a> {
         Ok(chunks)
     }
 
-    /// The finished file's description and last bytes.
-    fn close(&self, OpenFile { file, layout, keys, .. }: OpenFile<'_>) -> Result<(DataFile, Vec<u8>)> {
+    fn close(&self, OpenFile { file, layout, keys, .. }: OpenFile<'_>, sink: Sink<'_>) -> Result<DataFile> {
         let (rows, summaries) = (layout.rows(), layout.summaries());
         let key_bounds = self.position_of(RECORD_KEY).and_then(|leaf| summaries[leaf].bounds.as_ref());
         // A table without meta fields has no keys to index.
@@ -251,21 +270,9 @@ impl<'a> RollingWriter<'a> {
         let columns = leaves.map(|(leaf, summary)| ColumnStats::new(leaf, summary)).collect();
         let written = layout.written_bytes();
         let tail = layout.finish(&pairs);
-        Ok((DataFile { size: written + tail.len() as u64, rows, columns, ..file }, tail))
+        let size = written + tail.len() as u64;
+        sink(Step::Append(vec![tail.into()]))?;
+        sink(Step::Finish)?;
+        Ok(DataFile { size, rows, columns, ..file })
     }
-}
-
-fn store(messages: Receiver<Message>, destination: &dyn Destination) -> Result<()> {
-    let mut upload = None;
-    for message in messages {
-        match (message, &mut upload) {
-            (Message::Create(file), _) => upload = destination.create(&file)?,
-            (Message::Append(pieces), Some(upload)) => {
-                pieces.into_iter().try_for_each(|piece| upload.write(&piece))?
-            }
-            (Message::Append(_), None) => {}
-            (Message::Finish, _) => drop(upload.take().map(Upload::finish).transpose()?),
-        }
-    }
-    Ok(())
 }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -36,6 +36,15 @@ impl Scratch {
             file: OnceLock::new(),
             on_disk: AtomicU64::new(0),
         }
+    }
+
+    /// The scratch space of a job with `memory` bytes, in `folder` or else the system's temporary one.
+    pub fn for_job(folder: Option<&Path>, memory: u64) -> Self {
+        Self::new(folder.map_or_else(std::env::temp_dir, Path::to_owned), memory / 8)
+    }
+
+    pub fn memory_limit(&self) -> u64 {
+        self.memory_limit
     }
 
     /// The bytes written to disk so far.

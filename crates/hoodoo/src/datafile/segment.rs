@@ -24,7 +24,21 @@ pub(crate) struct Workspace<'a> {
     pub scratch: &'a Scratch,
 }
 
-impl Workspace<'_> {
+impl<'a> Workspace<'a> {
+    /// What is left of `memory` beside `scratch`, with a lane for each thread of the current pool.
+    pub fn new(memory: u64, scratch: &'a Scratch) -> Self {
+        Self {
+            bytes: memory.saturating_sub(scratch.memory_limit()),
+            lanes: rayon::current_num_threads(),
+            scratch,
+        }
+    }
+
+    /// The most that rows from Arrow batches may fill before they are encoded.
+    pub fn held_rows_bytes(&self) -> u64 {
+        (self.bytes / 3).min(512 << 20)
+    }
+
     /// The most that one encoded row group may take. One is being written while the next is made.
     pub fn row_group_bytes(&self) -> u64 {
         self.bytes / 4
@@ -84,6 +98,11 @@ impl Segment {
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
         Self { spans: self.spans.iter().map(|span| span.slice(rows.clone())).collect() }
+    }
+
+    /// The leaves at `positions`.
+    pub fn project(&self, positions: &[usize]) -> Self {
+        Self { spans: positions.iter().map(|&leaf| self.spans[leaf].clone()).collect() }
     }
 
     /// Joins leaves that hold the same rows, cutting each one's spans wherever another's end.

@@ -63,8 +63,7 @@ impl<'a> InMemory<'a> {
 
 impl RowGroups for InMemory<'_> {
     fn look_ahead(&mut self, most: usize) -> Result<Ahead> {
-        let left = self.order.len() - self.done;
-        Ok(Ahead { rows: left.min(most), is_rest: left <= most })
+        Ok(Ahead::among(self.order.len() - self.done, most))
     }
 
     fn encode(&mut self, rows: usize, encoder: &Encoder) -> hoodoo_pages::Result<Vec<EncodedChunk>> {

@@ -3,6 +3,7 @@
 //! Rows that fit in memory are decoded once. Otherwise they are sorted in runs that spill to disk, and a
 //! tournament tree merges the runs' keys. Rows with equal keys keep their order.
 
+mod batches;
 mod curve;
 mod in_memory;
 mod keys;
@@ -14,6 +15,7 @@ mod tournament;
 
 use hoodoo_pages::Leaf;
 
+pub(crate) use self::batches::SortingWriter;
 use self::in_memory::InMemory;
 use self::keys::KeyMaker;
 pub use self::order::{Layout, Order, SortColumn};

@@ -66,10 +66,7 @@ fn sorted(batch: &RecordBatch, order: &Order, memory: u64) -> (RecordBatch, u64)
         Sorter::new(order, schema.leaves(), Workspace { bytes: memory, lanes: 2, scratch: &spill }).unwrap();
     let mut source = sorter
         .sort(Queue::of(schema.leaves(), segments.clone()), |positions, leaves| {
-            let project = |segment: &Segment| Segment {
-                spans: positions.iter().map(|&leaf| segment.spans[leaf].clone()).collect(),
-            };
-            Queue::of(leaves, segments.iter().map(project).collect())
+            Queue::of(leaves, segments.iter().map(|segment| segment.project(positions)).collect())
         })
         .unwrap();
 

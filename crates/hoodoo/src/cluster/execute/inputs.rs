@@ -6,11 +6,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hoodoo_pages::{Column, Compression, Encoder, Footer, Picks, Span, shred};
-use rayon::prelude::*;
+use hoodoo_pages::{Column, Compression, Encoder, Footer, Span};
 
 use super::Rewriter;
-use crate::datafile::{Segment, Workspace, read_footer};
+use crate::datafile::{Segment, Shredded, Workspace, read_footer};
 use crate::error::{Context, Error, Result};
 use crate::lanes::in_lanes;
 use crate::view::FileSlice;
@@ -206,47 +205,25 @@ impl<'a> Inputs<'a> {
         let mut batches = reader.read(slice, fields, memory / 2)?;
         // Growing columns take up to twice their size, and then they are encoded.
         let piece_bytes = (memory / 6).min(PIECE_BYTES);
+        // PLAIN pages in the output's codec are copied from here on. All others are decoded again.
+        let encoder = |column: &Column<'_>| match is_for_splice && !column.has_dictionary() {
+            true => Encoder::new(self.compression),
+            false => Encoder::for_scratch(),
+        };
+        let mut piece = Shredded::new(schema, fields, self.workspace);
         loop {
-            let empty =
-                |&field: &usize| schema.leaves()[schema.leaves_of(field)].iter().map(Column::new).collect();
-            let mut columns: Vec<Vec<Column<'_>>> = fields.iter().map(empty).collect();
-            for batch in batches.by_ref() {
-                let batch = batch?;
-                let shredded = (fields, batch.columns(), &mut columns).into_par_iter();
-                shredded
-                    .try_for_each(|(&field, array, columns)| {
-                        shred(schema.arrow().field(field), array, columns)
-                    })
-                    .context(|| format!("cannot rewrite file group {}", slice.path(&slice.file_id)))?;
-                if columns.iter().flatten().map(|column| column.memory_bytes() as u64).sum::<u64>()
-                    >= piece_bytes
-                {
-                    break;
-                }
+            while piece.memory_bytes() < piece_bytes
+                && let Some(batch) = batches.next()
+            {
+                let doing = || format!("cannot rewrite file group {}", slice.path(&slice.file_id));
+                piece.push_arrays(batch?.columns()).context(doing)?;
             }
-            let columns: Vec<_> = columns.into_iter().flatten().collect();
-            if columns.first().is_none_or(|column| column.rows() == 0) {
+            if piece.rows() == 0 {
                 return Ok(batches.counts().rows());
             }
-            let kept = columns
-                .into_par_iter()
-                .map(|column| self.keep(&column, is_for_splice))
-                .collect::<Result<Vec<_>>>()?;
-            fields
-                .iter()
-                .flat_map(|&field| schema.leaves_of(field))
-                .zip(kept)
-                .for_each(|(leaf, kept)| spans[leaf].extend(kept));
+            let leaves = fields.iter().flat_map(|&field| schema.leaves_of(field));
+            leaves.zip(piece.set_aside(encoder)?).for_each(|(leaf, kept)| spans[leaf].extend(kept));
+            piece.clear();
         }
-    }
-
-    fn keep(&self, column: &Column<'_>, is_for_splice: bool) -> Result<Vec<Span>> {
-        // PLAIN pages in the output's codec are copied from here on. All others are decoded again.
-        let encoder = if is_for_splice && !column.has_dictionary() {
-            Encoder::new(self.compression)
-        } else {
-            Encoder::for_scratch()
-        };
-        self.workspace.set_aside(column, &Picks::Range(0..column.rows()), &encoder)
     }
 }

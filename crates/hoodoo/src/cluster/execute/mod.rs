@@ -7,14 +7,13 @@ mod inputs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hoodoo_format::names::BaseFileName;
 use hoodoo_pages::{Codec, Compression, FileSchema, Leaf};
 use serde::{Deserialize, Serialize};
 
 use self::inputs::Inputs;
 use crate::datafile::{
-    DataFile, Destination, Queue, RollingWriter, RowGroups, Scratch, Spliced, Workspace, WriteSettings,
-    read_footer,
+    DataFile, Destination, FileIds, NewFiles, Queue, RollingWriter, RowGroups, Scratch, Spliced, Workspace,
+    WriteSettings, read_footer,
 };
 use crate::error::{Error, Result};
 use crate::lanes::in_lanes;
@@ -22,7 +21,6 @@ use crate::memory;
 use crate::schema::TableSchema;
 use crate::slice::SliceReader;
 use crate::sort::{Order, Sorter};
-use crate::storage::{Upload, join};
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::view::FileSlice;
@@ -166,14 +164,22 @@ impl Rewriter {
     }
 
     fn run_one(&self, task: &Task, observer: &dyn Observer, memory: u64) -> Result<Rewritten> {
-        let scratch = self.scratch(memory);
-        let inputs = Inputs::new(self, &task.slices, self.workspace(memory, &scratch))?;
-        let file_id = match &task.slices[..] {
-            [slice] if task.keep_file_id => slice.file_id.clone(),
+        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), memory);
+        let inputs = Inputs::new(self, &task.slices, Workspace::new(memory, &scratch))?;
+        let ids = match &task.slices[..] {
+            [slice] if task.keep_file_id => FileIds::Given(slice.file_id.clone()),
             _ if task.keep_file_id => return Err(Error::failed("only a single slice can keep its file id")),
-            _ => self.table.ids().uuid().to_string(),
+            _ => FileIds::New(self.table.ids().uuid()),
         };
-        let output = Output { table: &self.table, task, file_id, observer, inputs: &inputs };
+        let output = NewFiles {
+            storage: self.table.storage(),
+            partition: &task.partition,
+            instant: &task.instant,
+            attempt: task.attempt,
+            ids,
+            creating: &|partition, name| observer.creating(partition, name),
+            advanced: &|rows| observer.advanced(inputs.input_bytes_of(rows)),
+        };
         let target = if task.keep_file_id { u64::MAX } else { self.settings.target_file_bytes };
         let files = self.write(
             &inputs,
@@ -224,14 +230,6 @@ impl Rewriter {
             .write(source.as_mut(), inputs.row_bytes())
     }
 
-    fn scratch(&self, memory: u64) -> Scratch {
-        Scratch::new(self.settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir), memory / 8)
-    }
-
-    fn workspace<'a>(&self, memory: u64, scratch: &'a Scratch) -> Workspace<'a> {
-        Workspace { bytes: memory - memory / 8, lanes: rayon::current_num_threads(), scratch }
-    }
-
     fn chosen_codec(&self) -> Result<Option<Codec>> {
         let named = |name: &String| {
             Codec::named(name).ok_or_else(|| {
@@ -271,39 +269,4 @@ impl Rewriter {
 /// With the instant, because Java's binary copy carries its inputs' footer keys into a file that has no order.
 fn order_note(instant: &str, order: &Order) -> String {
     format!("{instant} {} {order}", order.layout)
-}
-
-/// A task's files in the table.
-struct Output<'a> {
-    table: &'a Table,
-    task: &'a Task,
-    /// The file id, or what the files' ids start with.
-    file_id: String,
-    observer: &'a dyn Observer,
-    inputs: &'a Inputs<'a>,
-}
-
-impl Destination for Output<'_> {
-    fn name(&self, index: usize) -> DataFile {
-        let file_id =
-            if self.task.keep_file_id { self.file_id.clone() } else { format!("{}-{index}", self.file_id) };
-        let token = format!("0-0-{}", self.task.attempt);
-        let name = BaseFileName {
-            file_id: &file_id,
-            token: &token,
-            instant: &self.task.instant,
-            extension: "parquet",
-        }
-        .to_string();
-        DataFile { partition: self.task.partition.clone(), file_id, name, ..DataFile::default() }
-    }
-
-    fn create(&self, file: &DataFile) -> Result<Option<Upload>> {
-        self.observer.creating(&file.partition, &file.name)?;
-        self.table.storage().upload(&join(&file.partition, &file.name)).map(Some)
-    }
-
-    fn advanced(&self, rows: u64) -> Result<()> {
-        self.observer.advanced(self.inputs.input_bytes_of(rows))
-    }
 }

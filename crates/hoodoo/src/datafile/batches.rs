@@ -1,0 +1,68 @@
+//! Writes Arrow batches into base files as they come.
+
+use arrow::array::RecordBatch;
+
+use super::destination::Store;
+use super::rolling::{ROW_GROUP_ROWS, Written};
+use super::{DataFile, RollingWriter, Shredded};
+use crate::error::Result;
+
+/// A guess at how much smaller rows are in a file than in memory, until the first row group shows.
+pub(crate) const USUAL_COMPRESSION: f64 = 5.0;
+
+/// Holds rows back until they make a row group, within its workspace.
+///
+/// Whoever keeps several open with one workspace watches [`Self::memory_bytes`], and flushes the largest.
+pub(crate) struct BatchWriter<'a> {
+    writer: RollingWriter<'a>,
+    store: Store<'a>,
+    held: Shredded<'a>,
+    /// None until there is a row group.
+    written: Option<Written<'a>>,
+}
+
+impl<'a> BatchWriter<'a> {
+    pub fn new(writer: RollingWriter<'a>) -> Self {
+        let held = Shredded::carried(writer.schema, writer.workspace);
+        Self { writer, store: Store::new(writer.destination), held, written: None }
+    }
+
+    /// Takes a batch in the file's schema. Its file name column is not read.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.held.push(batch)?;
+        if self.held.rows() >= ROW_GROUP_ROWS
+            || self.memory_bytes() >= self.writer.workspace.held_rows_bytes()
+        {
+            self.write_held()?;
+            self.held.clear();
+        }
+        Ok(())
+    }
+
+    /// What the rows held back fill.
+    pub fn memory_bytes(&self) -> u64 {
+        self.held.memory_bytes()
+    }
+
+    /// Ends the row group now, and frees its memory. The file stays open.
+    pub fn flush(&mut self) -> Result<()> {
+        self.write_held()?;
+        self.held = Shredded::carried(self.writer.schema, self.writer.workspace);
+        Ok(())
+    }
+
+    /// Closes the last file. No rows give one empty file.
+    pub fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.flush()?;
+        self.writer.finish(self.written.unwrap_or(Written::nothing(0.0)), &mut |step| self.store.take(step))
+    }
+
+    fn write_held(&mut self) -> Result<()> {
+        if self.held.rows() == 0 {
+            return Ok(());
+        }
+        let guess = self.memory_bytes() as f64 / self.held.rows() as f64 / USUAL_COMPRESSION;
+        let written = self.written.get_or_insert_with(|| Written::nothing(guess));
+        self.writer.drain(&mut self.held, written, &mut |step| self.store.take(step))
+    }
+}
