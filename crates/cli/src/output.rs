@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hoodoo::{Error, Result};
+use indicatif::HumanCount;
 use serde::Serialize;
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
@@ -59,6 +60,11 @@ pub fn log_to_stderr() {
         .with_target(false)
         .log_internal_errors(false)
         .init();
+}
+
+/// "1 file", or "1,200 files".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
 /// Lines of aligned columns under a header.

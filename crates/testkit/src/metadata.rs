@@ -69,6 +69,7 @@ impl TestTable {
         }
         self.complete_in_metadata(FIRST_INSTANT);
         names.sort_unstable();
+        names.dedup();
         let table =
             if version >= 8 && indexes.contains(&COLUMN_STATS) { self.with_stats_definition() } else { self };
         table.with("hoodie.table.metadata.partitions", &names.join(","))

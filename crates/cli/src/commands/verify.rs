@@ -2,10 +2,10 @@
 
 use hoodoo::verify::{self, Checked, Finding, Report, Severity};
 use hoodoo::{Error, Result, Table};
-use indicatif::{HumanBytes, HumanCount};
+use indicatif::HumanBytes;
 
 use crate::common::Common;
-use crate::output;
+use crate::output::{self, count};
 
 /// Audit a table, and exit with 1 if anything is wrong
 ///
@@ -24,8 +24,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     let printed = if common.json { output::print_json(&report) } else { output::print(text(&report)) };
     match report.errors() {
         0 => printed,
-        1 => Err(Error::failed("the table has 1 problem")),
-        count => Err(Error::failed(format!("the table has {count} problems"))),
+        errors => Err(Error::failed(format!("the table has {}", count(errors as u64, "problem")))),
     }
 }
 
@@ -55,11 +54,9 @@ fn paragraph(findings: &[Finding]) -> String {
 }
 
 fn coverage(Checked { partitions, files, bytes, rows, keys, indexes }: &Checked) -> String {
-    let mut text = format!(
-        "Read {} rows from {files} files ({}) in {partitions} partitions.",
-        HumanCount(*rows),
-        HumanBytes(*bytes)
-    );
+    let (files, partitions) = (count(*files as u64, "file"), count(*partitions as u64, "partition"));
+    let mut text =
+        format!("Read {} from {files} ({}) in {partitions}.", count(*rows, "row"), HumanBytes(*bytes));
     if !indexes.is_empty() {
         text += &format!(" Compared the metadata table's {}.", indexes.join(", "));
     }

@@ -4,3 +4,4 @@
 #[cfg(target_os = "linux")]
 mod many_logs;
 mod read;
+mod verify;

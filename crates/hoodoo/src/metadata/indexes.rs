@@ -1,7 +1,7 @@
 //! Which indexes a table has, and whether Hoodoo can keep them right.
 
 use hoodoo_format::metadata::{
-    BLOOM_FILTERS, COLUMN_STATS, FILES, IndexDefinitions, PARTITION_STATS, RECORD_INDEX,
+    BLOOM_FILTERS, COLUMN_STATS, FILES, IndexDefinition, IndexDefinitions, PARTITION_STATS, RECORD_INDEX,
     SECONDARY_INDEX_PREFIX,
 };
 
@@ -63,17 +63,21 @@ impl StatsIndex {
         if !indexes.contains(&COLUMN_STATS) && !indexes.contains(&PARTITION_STATS) {
             return Ok(None);
         }
-        let definition = definitions(table)?.get(COLUMN_STATS).cloned().unwrap_or_default();
-        let typed = match definition.version() {
-            "V1" => false,
-            "V2" if table.config().version >= 9 => true,
-            other => {
+        let definitions = definitions(table)?;
+        let definition = definitions.get(COLUMN_STATS);
+        let typed = match definition.map(IndexDefinition::version) {
+            None => table.config().version >= 9,
+            Some("V1") => false,
+            Some("V2") if table.config().version >= 9 => true,
+            Some(other) => {
                 return Err(Error::unsupported(format!("column statistics of version {other} are unknown")));
             }
         };
-        let recorded = !definition.columns().is_empty();
-        let columns = columns::indexed(&schema.file_schema(), recorded.then(|| definition.columns()), typed)?;
-        Ok(Some(Self { columns, recorded }))
+        let wanted = definition.map(IndexDefinition::columns).filter(|columns| !columns.is_empty());
+        Ok(Some(Self {
+            columns: columns::indexed(&schema.file_schema(), wanted, typed)?,
+            recorded: wanted.is_some(),
+        }))
     }
 }
 
@@ -84,5 +88,6 @@ fn definitions(table: &Table) -> Result<IndexDefinitions> {
     // Early 1.0 releases stored an absolute path, which in a copied table leads to the original.
     let path = path.rfind(".hoodie/").and_then(|start| path.get(start..)).unwrap_or(path);
     let storage = table.storage();
-    IndexDefinitions::parse(&storage.get(path)?).context(|| format!("{} is damaged", storage.uri(path)))
+    let Some(json) = storage.get_opt(path)? else { return Ok(IndexDefinitions::default()) };
+    IndexDefinitions::parse(&json).context(|| format!("{} is damaged", storage.uri(path)))
 }

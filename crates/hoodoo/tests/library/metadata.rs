@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use arrow::datatypes::{DataType, Field, Schema};
 use hoodoo::cluster::{Mode, Plans, Request, cluster};
 use hoodoo::datafile::DataFile;
 use hoodoo::metadata::{FOLDER, MetadataTable, Update};
@@ -15,7 +16,7 @@ use hoodoo_format::metadata::{
     BLOOM_FILTERS, COLUMN_STATS, FILES, PARTITION_STATS, RECORD_INDEX, Record, Stats, ValueType, keys,
 };
 use hoodoo_format::wrapped::Wrapped;
-use hoodoo_testkit::{TestTable, columns, file_id, json};
+use hoodoo_testkit::{TestTable, avro_of, columns, file_id, json};
 
 const COLUMNS: &str = "id long, n int, name string";
 const VERSIONS: [u32; 3] = [6, 8, 9];
@@ -198,6 +199,29 @@ fn statistics_follow_a_promoted_column() {
             assert_eq!(partition_stats(&table, "a", "n").unwrap().bounds, Some(of_partition));
         }
     }
+}
+
+#[test]
+fn an_upgraded_table_keeps_its_version_1_statistics_and_its_choice_of_columns() {
+    let place = DataType::Struct(vec![Field::new("zip", DataType::Int32, true)].into());
+    let fields = [("id", DataType::Int64), ("day", DataType::Date32), ("place", place)];
+    let schema = Schema::new(fields.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec());
+    let mut table = TestTable::cow(9, &avro_of(&schema));
+    let commit = table.commit().base("", &file_id(1), json!([[1, "1970-01-08", [7]]]));
+    commit.base("", &file_id(2), json!([[2, "1970-01-03", null]])).complete();
+    let table = table.with_metadata(&[COLUMN_STATS]);
+    let definition = json!({"column_stats": {"sourceFields": ["day", "place.zip"], "version": "V1"}});
+    table.write(
+        ".hoodie/.index_defs/index.json",
+        json!({"indexDefinitions": definition}).to_string().as_bytes(),
+    );
+    let before = table.metadata_records(COLUMN_STATS).len();
+
+    let table = clustered(table);
+    assert_eq!(table.metadata_records(COLUMN_STATS).len(), before + 2);
+    let (day, zip) = (file_stats(&table, "", "day"), file_stats(&table, "", "place.zip"));
+    assert_eq!((day.bounds, day.value_type), (Some((Wrapped::Date(2), Wrapped::Date(7))), None));
+    assert_eq!((zip.bounds, zip.nulls), (Some((Wrapped::Int(7), Wrapped::Int(7))), 1));
 }
 
 #[test]

@@ -235,12 +235,18 @@ fn a_pending_write_is_stuck_once_it_is_silent_or_old() {
     let path = timeline_path(&table, &recent);
     table.write(&path, &[]);
     assert_eq!(assert_finds(&table, Kind::RunningInstant, &recent.time).errors(), 0);
-    let file = fs::File::options().write(true).open(table.file(&path)).unwrap();
-    file.set_modified(SystemTime::now() - Duration::from_secs(2 * 3600)).unwrap();
+    let age = |path: &str| {
+        let file = fs::File::options().write(true).open(table.file(path)).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(2 * 3600)).unwrap();
+    };
+    age(&path);
     assert_finds(&table, Kind::StuckInstant, "has written nothing");
 
-    table.write(&format!(".hoodie/.heartbeat/{}", recent.time), &[]);
+    let heartbeat = format!(".hoodie/.heartbeat/{}", recent.time);
+    table.write(&heartbeat, &[]);
     assert_eq!(audit(&table).findings, []);
+    age(&heartbeat);
+    assert_finds(&table, Kind::StuckInstant, "has ended");
 }
 
 #[test]
@@ -318,6 +324,19 @@ fn statistics_that_exclude_a_value_or_a_null_are_found() {
         });
         assert_finds(&table, Kind::MetadataStats, "statistics of n exclude rows");
     }
+}
+
+#[test]
+fn the_bounds_that_java_gives_a_column_with_nan_are_a_warning() {
+    let mut table = TestTable::cow(9, &columns("id long, x double"));
+    table.commit().base("", &file_id(1), json!([[1, "NaN"], [2, 5.0]])).complete();
+    let table = table.with_metadata(&[COLUMN_STATS]);
+    let key = keys::column_stats("x", "", &base_name(&table, 0));
+    table.edit_metadata(COLUMN_STATS, |records| {
+        let Some(Record::ColumnStats(stats)) = records.get_mut(&key) else { panic!() };
+        stats.bounds = Some((Wrapped::Double(0.0), Wrapped::Double(0.0)));
+    });
+    assert_eq!(assert_finds(&table, Kind::NanStats, "statistics of x").errors(), 0);
 }
 
 #[test]

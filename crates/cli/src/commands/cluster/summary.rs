@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use hoodoo::cluster::{Clustering, GroupSummary, LeftOut, Report, Status, Totals};
-use indicatif::{HumanBytes, HumanCount};
+use indicatif::HumanBytes;
+
+use crate::output::count;
 
 pub fn describe(report: &Report, dry_run: bool, elapsed: Duration) -> String {
     if let Some(reason) = &report.left_alone {
@@ -72,8 +74,4 @@ fn group_lines(group: &GroupSummary, number: usize) -> impl Iterator<Item = Stri
 
 fn totals(Totals { files, bytes }: Totals) -> String {
     format!("{} ({})", count(files, "file"), HumanBytes(bytes))
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
