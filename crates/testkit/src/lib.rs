@@ -3,11 +3,13 @@
 
 mod commit;
 mod metadata;
+mod faults;
 mod schema;
 mod table;
 
 pub use serde_json::json;
 
 pub use crate::commit::{Commit, Rows, parquet_bytes};
+pub use crate::faults::{Fault, SkippingClock};
 pub use crate::schema::{avro_of, columns};
 pub use crate::table::{TestTable, file_id, row_texts};
