@@ -99,7 +99,11 @@ impl ObjectStore for FaultyStore {
         self.0.write(path, self.0.disk.put_opts(path, payload, options)).await
     }
 
-    async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         self.0.write(path, self.0.disk.put_multipart_opts(path, options)).await
     }
 

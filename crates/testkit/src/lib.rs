@@ -2,8 +2,8 @@
 #![allow(clippy::unwrap_used, reason = "a fixture that cannot be built should fail its test")]
 
 mod commit;
-mod metadata;
 mod faults;
+mod metadata;
 mod schema;
 mod table;
 

@@ -1,6 +1,7 @@
 //! The `hoodoo` command, run as its users run it.
 #![allow(clippy::unwrap_used)]
 
+mod cluster;
 #[cfg(target_os = "linux")]
 mod many_logs;
 mod read;

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use hoodoo_format::instant::{Instant, State};
 use hoodoo_format::records::CommitMetadata;
 
-use super::heartbeat::Heartbeat;
+use super::heartbeat::{self, Heartbeat};
 use super::rollback::{PlanFate, files_of};
 use super::{Locked, Session, markers};
 use crate::error::{Context, Error, Result};
@@ -51,7 +51,7 @@ impl<'a> Locked<'a> {
         let heartbeat = Heartbeat::start(self.session, &instant.time)?;
         let (storage, path) = (self.table.storage(), self.timeline.path(&instant));
         if !storage.create(&path, "")? {
-            storage.delete(&super::heartbeat::path(&instant.time))?;
+            storage.delete(&heartbeat::path(&instant.time))?;
             return Err(Error::conflict(format!("another writer has just started {}", instant.time)));
         }
         let started = storage.head(&path)?.map(|file| file.modified);
@@ -119,8 +119,15 @@ impl<'a> Inflight<'a> {
         marked.iter().try_for_each(|path| storage.delete(path).map(drop))?;
 
         let mut locked = self.session.lock_despite_interrupt()?;
-        let Some(entry) = self.own_entry(&locked)? else { return Ok(false) };
+        let (entry, beats) = (self.own_entry(&locked)?, self.heartbeat.is_ours()?);
         drop(self.heartbeat);
+        let Some(entry) = entry else {
+            // Left lying, it would tell the next run that the new owner's attempt is a dead one of ours.
+            if beats {
+                storage.delete(&heartbeat::path(&self.instant.time))?;
+            }
+            return Ok(false);
+        };
         locked.roll_back_with(&entry, &self.partitions, fate, marked).map(|()| true)
     }
 

@@ -8,7 +8,7 @@ use super::wait::{Patience, age};
 use crate::error::{Error, Result};
 use crate::storage::Storage;
 
-pub(super) const NAME: &str = "lock";
+const NAME: &str = "lock";
 
 /// Releases the lock when dropped.
 #[derive(Debug)]
@@ -65,7 +65,7 @@ fn break_if_stale(session: &Session) -> Result<Option<String>> {
 
     let (Some(content), Some(file)) = (folder.get_opt(NAME)?, folder.head(NAME)?) else { return Ok(None) };
     let token = Token::parse(&content);
-    let stale = match token.as_ref().map_or(Life::Unknown, |token| token.life(session.table.storage())) {
+    let stale = match holders_life(session, token.as_ref()) {
         Life::Alive => false,
         Life::Dead => true,
         Life::Unknown => {
@@ -80,4 +80,17 @@ fn break_if_stale(session: &Session) -> Result<Option<String>> {
         folder.delete(NAME)?;
     }
     Ok(None)
+}
+
+/// Whether the lock was left by a run that has provably ended.
+pub(super) fn is_abandoned(session: &Session) -> Result<bool> {
+    let token = session.settings.lock_folder.get_opt(NAME)?.and_then(|content| Token::parse(&content));
+    Ok(holders_life(session, token.as_ref()) == Life::Dead)
+}
+
+/// A lock outside the table may serve other tables too, whose runs leave no proof of life in this one.
+fn holders_life(session: &Session, token: Option<&Token>) -> Life {
+    let (storage, root) = (session.table.storage(), session.table.storage().uri(""));
+    let is_inside = session.settings.lock_folder.uri(NAME).starts_with(&format!("{root}/"));
+    token.filter(|token| is_inside || token.table == root).map_or(Life::Unknown, |token| token.life(storage))
 }

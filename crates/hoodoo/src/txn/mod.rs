@@ -63,21 +63,18 @@ impl Session {
     /// Removes the lock, markers and heartbeats of runs that died with no instant inflight.
     pub(crate) fn sweep(&self) -> Result<()> {
         let storage = self.table.storage();
-        let is_dead = |content: Option<bytes::Bytes>| {
-            content
-                .and_then(|content| Token::parse(&content))
-                .is_some_and(|token| token.life(storage) == Life::Dead)
-        };
         let abandoned = || -> Result<Vec<String>> {
             let mut times = Vec::new();
             for file in storage.list(heartbeat::FOLDER)?.files {
-                if is_dead(storage.get_opt(&heartbeat::path(&file.name))?) {
+                let token =
+                    storage.get_opt(&heartbeat::path(&file.name))?.and_then(|content| Token::parse(&content));
+                if token.is_some_and(|token| token.life(storage) == Life::Dead) {
                     times.push(file.name);
                 }
             }
             Ok(times)
         };
-        if abandoned()?.is_empty() && !is_dead(self.settings.lock_folder.get_opt(lock::NAME)?) {
+        if abandoned()?.is_empty() && !lock::is_abandoned(self)? {
             return Ok(());
         }
         let locked = self.lock()?;

@@ -22,6 +22,8 @@ const FILE_PREFIX: &str = ".hoodoo-run-";
 pub(super) struct Token {
     run: String,
     pid: u32,
+    /// The table that it ran on, as that machine names it.
+    pub(super) table: String,
     #[serde(flatten)]
     place: Place,
 }
@@ -104,7 +106,12 @@ impl Owner {
             file.lock().context(failed)?;
             // Until it was locked, another run could take the file for a dead one's and remove it.
             if fs::exists(&path).context(failed)? {
-                let token = Token { run, pid: std::process::id(), place: Place::here(table.storage()) };
+                let token = Token {
+                    run,
+                    pid: std::process::id(),
+                    table: table.storage().uri(""),
+                    place: Place::here(table.storage()),
+                };
                 remove_files_of_dead_runs(&folder);
                 return Ok(Self { token: serde_json::to_vec(&token)?, path, _locked: file });
             }

@@ -6,4 +6,8 @@ mod damaged_slices;
 mod large_slices;
 mod merging;
 mod metadata;
+mod other_writers;
+mod planning;
+mod recovery;
+mod runs;
 mod verify;

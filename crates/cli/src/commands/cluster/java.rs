@@ -8,6 +8,7 @@ use hoodoo::cluster::{Mode, Plans, Report, Request};
 use hoodoo::options::keys;
 use hoodoo::{Context, Error, Options, Result};
 
+const NOT_FLINK: [&str; 2] = ["table", "base_path"];
 const SPARK_SMALL_FILE_LIMIT: &str = "300MiB";
 
 /// Java's short flags have one dash and several letters, which clap would read as several flags.
@@ -49,20 +50,20 @@ pub struct JavaFlags {
     #[arg(long, hide = true, group = "job")]
     base_path: Option<String>,
 
-    #[arg(long, hide = true, requires = "job")]
+    #[arg(long, hide = true, conflicts_with = "table")]
     schedule: bool,
-    #[arg(long, hide = true, requires = "job", default_value_t = 0)]
+    #[arg(long, hide = true, conflicts_with = "table", default_value_t = 0)]
     retry: u32,
-    #[arg(long, hide = true, requires = "job", alias = "retry-last-failed-clustering-job")]
+    #[arg(long, hide = true, conflicts_with = "table", alias = "retry-last-failed-clustering-job")]
     retry_last_failed_job: bool,
-    #[arg(long, hide = true, requires = "job", default_value_t = 0)]
+    #[arg(long, hide = true, conflicts_with = "table", default_value_t = 0)]
     job_max_processing_time_ms: u64,
 
-    #[arg(long, hide = true, requires = "path", ignore_case = true, value_parser = ["FIFO", "LIFO"])]
+    #[arg(long, hide = true, conflicts_with_all = NOT_FLINK, ignore_case = true, value_parser = ["FIFO", "LIFO"])]
     seq: Option<String>,
-    #[arg(long, hide = true, requires = "path")]
+    #[arg(long, hide = true, conflicts_with_all = NOT_FLINK)]
     service: bool,
-    #[arg(long, hide = true, requires = "path", default_value_t = 600)]
+    #[arg(long, hide = true, conflicts_with_all = NOT_FLINK, default_value_t = 600)]
     min_clustering_interval_seconds: u64,
     #[command(flatten)]
     plan: PlanFlags,
@@ -77,7 +78,7 @@ macro_rules! plan_flags {
     ($($flag:ident => $key:ident,)+) => {
         #[derive(clap::Args)]
         struct PlanFlags {
-            $(#[arg(long, hide = true, requires = "path")] $flag: Option<String>,)+
+            $(#[arg(long, hide = true, conflicts_with_all = NOT_FLINK)] $flag: Option<String>,)+
         }
 
         impl PlanFlags {
@@ -107,7 +108,7 @@ plan_flags! {
 
 #[derive(clap::Args)]
 struct CleaningFlags {
-    #[arg(long = "clean-policy", hide = true, requires = "path", aliases = [
+    #[arg(long = "clean-policy", hide = true, conflicts_with_all = NOT_FLINK, aliases = [
         "clean-retain-commits", "clean-retain-hours", "clean-retain-file-versions", "archive-min-commits", "archive-max-commits",
     ])]
     retention: Vec<String>,
@@ -116,11 +117,11 @@ struct CleaningFlags {
 /// They size a cluster, or turn off what Hoodoo does not do.
 #[derive(clap::Args)]
 struct IgnoredFlags {
-    #[arg(long = "table-name", hide = true, requires = "job", allow_negative_numbers = true, aliases = [
+    #[arg(long = "table-name", hide = true, conflicts_with = "table", allow_negative_numbers = true, aliases = [
         "clustering-delta-commits", "clustering-tasks", "parallelism", "sort-memory", "spark-master", "spark-memory",
     ])]
     _values: Vec<String>,
-    #[arg(long = "skip-clean", hide = true, requires = "job", action = clap::ArgAction::Count, aliases = ["clean-async-enabled", "enable-hive-support"])]
+    #[arg(long = "skip-clean", hide = true, conflicts_with = "table", action = clap::ArgAction::Count, aliases = ["clean-async-enabled", "enable-hive-support"])]
     _switches: u8,
 }
 
