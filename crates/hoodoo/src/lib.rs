@@ -13,6 +13,7 @@ pub mod read;
 pub mod schema;
 pub mod slice;
 pub mod sort;
+mod spill;
 pub mod storage;
 pub mod table;
 pub mod timeline;

@@ -66,7 +66,7 @@ impl<'a> Attempt<'a> {
         });
         let (record, update) = match prepared {
             Ok(prepared) => prepared,
-            Err(error) => return Err(abort(inflight, fate, error)),
+            Err(error) => return Err(inflight.fail(fate, error)),
         };
         let check = |locked: &Locked, partitions: &[Partition]| match self.conflict(locked, partitions)? {
             Some(conflict) => {
@@ -77,7 +77,7 @@ impl<'a> Attempt<'a> {
         };
         match inflight.commit(&record, update, check) {
             Outcome::Committed => output,
-            Outcome::Refused(inflight, error) => Err(abort(*inflight, fate, error)),
+            Outcome::Refused(inflight, error) => Err(inflight.fail(fate, error)),
             Outcome::Unknown(error) => Err(error),
         }
     }
@@ -123,9 +123,7 @@ impl<'a> Attempt<'a> {
         // A block appended to a version 6 log can be committed without any change to the listing.
         let mut written_to = HashSet::new();
         let mut any_commit = false;
-        for entry in timeline.completed_writes().filter(|entry| {
-            self.snapshot.timeline().find(&entry.time).is_none_or(|then| !then.is_completed())
-        }) {
+        for entry in timeline.writes_since(self.snapshot.timeline()) {
             let commit: CommitMetadata = timeline.read(entry)?;
             written_to
                 .extend(commit.write_stats().map(|stat| (stat.partition_path.clone(), stat.file_id.clone())));
@@ -148,19 +146,6 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Rolls back, and adds to `error` what became of the instant.
-fn abort(inflight: Inflight, fate: PlanFate, error: Error) -> Error {
-    let time = inflight.time().to_owned();
-    error.followed_by(match (inflight.abort(fate), fate) {
-        (Ok(false), _) => format!("This run's files were removed, and {time} was left to the other writer."),
-        (Ok(true), PlanFate::Drop) => format!("The clustering {time} was rolled back; the table's data is unchanged."),
-        (Ok(true), PlanFate::Keep) => {
-            format!("The clustering {time} was rolled back. Its plan is still pending: run it again, or use --mode cancel.")
-        }
-        (Err(failure), _) => format!("The table's data is unchanged, but the next run must roll back {time}: {failure}"),
-    })
-}
-
 struct Watcher<'a> {
     run: &'a Run<'a>,
     inflight: &'a Inflight<'a>,
@@ -168,7 +153,6 @@ struct Watcher<'a> {
 
 impl Observer for Watcher<'_> {
     fn creating(&self, partition: &str, name: &str) -> Result<()> {
-        self.run.session.check_interrupt()?;
         self.inflight.mark(partition, name)
     }
 

@@ -2,7 +2,6 @@
 
 use chrono::Timelike;
 use hoodoo_format::instant::Action;
-use hoodoo_format::records::CompactionPlan;
 use rayon::prelude::*;
 
 use super::bucket::are_buckets;
@@ -33,7 +32,7 @@ pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Ve
         .collect();
     let hour = snapshot.table.config().zone.wall_time(snapshot.table.clock().now()).hour() as usize;
     let selected = settings.filter.select(partitions.iter().map(|(path, _)| *path), hour);
-    let claims = pending_claims(snapshot.timeline())?;
+    let claims = Claims::of_pending_plans(snapshot.timeline())?;
 
     let mut plan =
         Plan { groups: Vec::new(), order: settings.rewrite.order.clone(), placement, unfinished: Vec::new() };
@@ -76,22 +75,6 @@ pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Ve
 
 fn is_postponed(reason: &Reason) -> bool {
     matches!(reason, Reason::PartitionNotSelected | Reason::InPendingPlan(_) | Reason::TooManyGroups)
-}
-
-/// The file groups of every pending clustering, compaction and log compaction.
-fn pending_claims(timeline: &Timeline) -> Result<Claims> {
-    let mut claims = Claims::default();
-    for entry in timeline.pending() {
-        if matches!(entry.action, Action::Compaction | Action::LogCompaction) {
-            let operations = timeline.read_plan::<CompactionPlan>(entry)?.operations;
-            operations
-                .iter()
-                .for_each(|slice| claims.add(&slice.partition_path, &slice.file_id, &entry.time));
-        } else if let Some(plan) = timeline.clustering_plan(entry)? {
-            plan.slices().for_each(|slice| claims.add(&slice.partition_path, &slice.file_id, &entry.time));
-        }
-    }
-    Ok(claims)
 }
 
 fn measure(

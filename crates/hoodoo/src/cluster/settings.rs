@@ -3,9 +3,10 @@
 use super::execute::RewriteSettings;
 use super::partitions::PartitionFilter;
 use super::strategy::{self, Limits, Strategy};
+use crate::datafile::Codecs;
 use crate::error::{Error, Result};
 use crate::options::Options;
-use crate::options::keys::{self, Key};
+use crate::options::keys;
 use crate::sort::{Layout, Order};
 use crate::table::Table;
 
@@ -30,7 +31,6 @@ impl Settings {
         let order =
             options.given(&keys::SORT_COLUMNS).map(|columns| Order::parse(&columns, layout)).transpose()?;
         let index = options.get(&keys::INDEX_TYPE).to_ascii_uppercase();
-        let level = |key: &Key<u64>| options.given(key).map(|level| level.try_into().unwrap_or(i32::MAX));
         let limits = limits(options, order.is_some())?;
         Ok(Self {
             strategy: strategy::named(&options.get(&keys::STRATEGY))?,
@@ -39,9 +39,7 @@ impl Settings {
             layout,
             rewrite: RewriteSettings {
                 target_file_bytes: limits.target_bytes,
-                codec: options.given(&keys::CODEC),
-                gzip_level: level(&keys::GZIP_LEVEL),
-                zstd_level: level(&keys::ZSTD_LEVEL),
+                codecs: Codecs::resolve(options)?,
                 order,
                 uses_bloom_index: index.ends_with("BLOOM")
                     || table.config().metadata_partitions().contains(&"bloom_filters"),

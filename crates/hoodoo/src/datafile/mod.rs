@@ -1,6 +1,7 @@
 //! The one writer of Parquet base files, and the form in which rows reach it.
 
 mod batches;
+mod codecs;
 mod destination;
 mod key_index;
 mod rolling;
@@ -14,6 +15,7 @@ use hoodoo_pages::{Leaf, Summary};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::batches::{BatchWriter, USUAL_COMPRESSION};
+pub(crate) use self::codecs::Codecs;
 pub(crate) use self::destination::{Destination, FileIds, NewFiles};
 pub(crate) use self::rolling::{Ahead, RollingWriter, RowGroups, WriteSettings};
 pub(crate) use self::scratch::Scratch;

@@ -90,7 +90,7 @@ impl Merger {
         for versions in base {
             base_rows.push(versions?)?;
         }
-        let (mut merged, mut runs) = (Spill::new(&self.job)?, Vec::new());
+        let (mut merged, mut runs) = (Spill::new(self.job.spill_dir.as_deref())?, Vec::new());
         for (logs, base) in logs.into_iter().zip(base_rows.finish()?) {
             let mut merger = Self { depth: self.depth + 1, ..Self::new(&self.job) };
             for versions in logs {

@@ -1,60 +1,17 @@
-//! Batches on disk.
+//! Versions on disk, split by key.
 
-use std::fs::File;
 use std::hash::BuildHasher;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
-use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use foldhash::quality::FixedState;
 
 use super::merge::{Job, Stream};
 use super::versions::Versions;
-use crate::error::{Context, Error, Result};
-use crate::memory::{cannot_spill, scratch_file};
+use crate::error::Result;
+pub(super) use crate::spill::Spill;
 
 const PARTITIONS: usize = 32;
-
-/// A scratch file of batches that can be read back in any order.
-pub(super) struct Spill {
-    file: Arc<File>,
-    folder: PathBuf,
-    len: u64,
-}
-
-impl Spill {
-    pub(super) fn new(job: &Job) -> Result<Self> {
-        let folder = job.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
-        let file = scratch_file(&folder).context(|| cannot_spill(&folder))?;
-        Ok(Self { file: Arc::new(file), folder, len: 0 })
-    }
-
-    /// Appends `batch`, and returns where it lies.
-    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<Range<u64>> {
-        let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
-        writer.write(batch)?;
-        let bytes = writer.into_inner()?;
-        let start = self.len;
-        self.file.write_all_at(&bytes, start).context(|| cannot_spill(&self.folder))?;
-        self.len += bytes.len() as u64;
-        Ok(start..self.len)
-    }
-
-    pub(super) fn read(&self, pieces: Vec<Range<u64>>) -> Stream<RecordBatch> {
-        let file = Arc::clone(&self.file);
-        Box::new(pieces.into_iter().map(move |piece| {
-            let mut bytes = vec![0; (piece.end - piece.start) as usize];
-            file.read_exact_at(&mut bytes, piece.start).context(|| "cannot read spilled rows")?;
-            let batch = StreamReader::try_new(bytes.as_slice(), None)?.next().transpose()?;
-            batch.ok_or_else(|| Error::failed("spilled rows are missing"))
-        }))
-    }
-}
 
 /// Spills versions so that those of one record land in one partition, in the order they came.
 pub(super) struct Partitioner {
@@ -70,7 +27,7 @@ impl Partitioner {
     /// Partitioners of one `seed` agree with each other.
     pub(super) fn new(job: &Job, seed: u64) -> Result<Self> {
         Ok(Self {
-            spill: Spill::new(job)?,
+            spill: Spill::new(job.spill_dir.as_deref())?,
             hasher: FixedState::with_seed(seed),
             pieces: vec![Vec::new(); PARTITIONS],
             waiting: Vec::new(),

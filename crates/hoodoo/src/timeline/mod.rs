@@ -101,6 +101,12 @@ impl Timeline {
         self.entries.iter().filter(|entry| entry.is_completed() && entry.action.writes_data())
     }
 
+    /// The completed writes that had not completed on `earlier`.
+    pub fn writes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Entry> {
+        self.completed_writes()
+            .filter(|entry| earlier.find(&entry.time).is_none_or(|then| !then.is_completed()))
+    }
+
     /// The instant requested at `time`. A savepoint only borrows its commit's time, so it is not found.
     pub fn find(&self, time: &str) -> Option<&Entry> {
         let first = self.entries.partition_point(|entry| entry.time.as_str() < time);

@@ -38,19 +38,25 @@ impl Session {
         let unshared = !self.settings.shared_lock;
         for entry in timeline.pending().filter(|entry| Some(entry.time.as_str()) != own) {
             let running = entry.state == State::Inflight;
+            // Other runs of Hoodoo always share the lock and check for conflicts.
+            let is_javas = || Ok::<_, Error>(matches!(self.runner(entry)?, Runner::Java | Runner::Unknown));
             let in_the_way = match entry.action {
                 Action::Restore => true,
                 // An overwrite replaces the file groups it saw, and would miss the ones made since.
-                Action::ReplaceCommit if timeline.clustering_plan(entry)?.is_none() => true,
-                Action::ReplaceCommit | Action::Clustering => {
-                    unshared && running && matches!(self.runner(entry)?, Runner::Java | Runner::Unknown)
+                Action::ReplaceCommit if timeline.clustering_plan(entry)?.is_none() => {
+                    self.runner(entry)? != Runner::Dead
                 }
-                Action::Commit | Action::DeltaCommit => unshared,
-                Action::Compaction | Action::LogCompaction | Action::Indexing => unshared && running,
+                Action::Commit | Action::DeltaCommit => unshared && is_javas()?,
+                Action::ReplaceCommit
+                | Action::Clustering
+                | Action::Compaction
+                | Action::LogCompaction
+                | Action::Indexing => unshared && running && is_javas()?,
                 // These commit to the metadata table within moments, or have failed and wait for Java's next write.
                 Action::Clean | Action::Rollback => {
                     unshared
                         && age(self.clock(), entry.modified) < self.settings.heartbeat_timeout
+                        && is_javas()?
                         && !self.is_hoodoos_rollback(timeline, entry, own)?
                 }
                 Action::Savepoint => false,
@@ -80,7 +86,7 @@ impl Session {
                 "\nIf it is a clustering whose job is gone, redo it with --mode execute --instant {time}, or drop it with --mode cancel --instant {time}."
             );
         } else {
-            message += "\nIf that writer is gone, Hudi's next write rolls the instant back.";
+            message += "\nIf that writer is gone, undo its instant with hoodoo rollback.";
         }
         if !self.settings.shared_lock {
             let folder = self.settings.lock_folder.uri("");

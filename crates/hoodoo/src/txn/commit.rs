@@ -5,11 +5,12 @@ use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use hoodoo_format::instant::{Instant, State};
+use hoodoo_format::instant::{Action, Instant, Layout, State};
+use hoodoo_format::names::{BaseFileName, LogFileName};
 use hoodoo_format::records::CommitMetadata;
 
 use super::heartbeat::{self, Heartbeat};
-use super::rollback::{PlanFate, files_of};
+use super::rollback::PlanFate;
 use super::{Locked, Session, markers};
 use crate::error::{Context, Error, Result};
 use crate::metadata;
@@ -19,13 +20,13 @@ use crate::view::Partition;
 
 const PUBLISH_ATTEMPTS: usize = 3;
 
-/// An instant that this run executes. It ends in [`commit`](Self::commit) or [`abort`](Self::abort);
+/// An instant that this run executes. It ends in [`commit`](Self::commit) or [`fail`](Self::fail);
 /// dropped, it is left for the next run to recover.
 #[derive(Debug)]
 pub(crate) struct Inflight<'a> {
     session: &'a Session,
     instant: Instant,
-    partitions: BTreeSet<String>,
+    partitions: Mutex<BTreeSet<String>>,
     heartbeat: Heartbeat,
     /// When our inflight file was written.
     started: Option<DateTime<Utc>>,
@@ -44,17 +45,35 @@ pub(crate) enum Outcome<'a> {
 }
 
 impl<'a> Locked<'a> {
+    /// Requests and starts a write, whose partitions show as it goes.
+    pub(crate) fn begin(&mut self, action: Action, plan: Vec<u8>) -> Result<Inflight<'a>> {
+        let requested = Instant::requested(self.next_time()?, action);
+        // First, because a requested write without an owner would be waited for like one of Java's.
+        let heartbeat = Heartbeat::start(self.session, &requested.time)?;
+        self.publish_request(&requested, plan)?;
+        self.make_inflight(&requested, heartbeat, BTreeSet::new())
+    }
+
     /// Claims the requested instant `entry`, which will write into `partitions`.
     pub(crate) fn start(&self, entry: &Entry, partitions: BTreeSet<String>) -> Result<Inflight<'a>> {
-        let instant = Instant::inflight(&entry.time, entry.action);
         // First, so that an inflight file of ours never lacks an owner.
-        let heartbeat = Heartbeat::start(self.session, &instant.time)?;
+        self.make_inflight(entry, Heartbeat::start(self.session, &entry.time)?, partitions)
+    }
+
+    fn make_inflight(
+        &self,
+        requested: &Instant,
+        heartbeat: Heartbeat,
+        partitions: BTreeSet<String>,
+    ) -> Result<Inflight<'a>> {
+        let instant = Instant::inflight(&requested.time, requested.action);
         let (storage, path) = (self.table.storage(), self.timeline.path(&instant));
         if !storage.create(&path, "")? {
             storage.delete(&heartbeat::path(&instant.time))?;
             return Err(Error::conflict(format!("another writer has just started {}", instant.time)));
         }
         let started = storage.head(&path)?.map(|file| file.modified);
+        let partitions = Mutex::new(partitions);
         Ok(Inflight {
             session: self.session,
             instant,
@@ -71,12 +90,34 @@ impl<'a> Inflight<'a> {
         &self.instant.time
     }
 
-    /// Announces a base file that is about to be written.
+    /// Announces a base file or a log that is about to be written, and makes its partition if that is new.
     pub(crate) fn mark(&self, partition: &str, name: &str) -> Result<()> {
+        self.session.check_interrupt()?;
         self.heartbeat.check()?;
-        let path = join(partition, name);
+        let (table, path) = (&self.session.table, join(partition, name));
         self.marked.lock().unwrap_or_else(PoisonError::into_inner).insert(path.clone());
-        markers::create(self.session.table.storage(), self.time(), &path)
+        markers::create(table, self.time(), &path)?;
+        if self.partitions.lock().unwrap_or_else(PoisonError::into_inner).insert(partition.to_owned()) {
+            markers::ensure_partition(table.storage(), partition, self.time())?;
+        }
+        Ok(())
+    }
+
+    /// Rolls back, and adds to `error` what became of the instant.
+    pub(crate) fn fail(self, fate: PlanFate, error: Error) -> Error {
+        let time = self.time().to_owned();
+        error.followed_by(match (self.abort(fate), fate) {
+            (Ok(false), _) => format!("This run's files were removed, and {time} was left to the other writer."),
+            (Ok(true), PlanFate::Drop) => format!("The instant {time} was rolled back; the table's data is unchanged."),
+            (Ok(true), PlanFate::Keep) => {
+                format!("The instant {time} was rolled back. Its plan is still pending: run it again, or use --mode cancel.")
+            }
+            (Err(failure), _) => format!("The table's data is unchanged, but the next run must roll back {time}: {failure}"),
+        })
+    }
+
+    fn partitions(&self) -> BTreeSet<String> {
+        self.partitions.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Publishes `record` if `check` finds no conflict in the table as it is under the lock.
@@ -112,7 +153,7 @@ impl<'a> Inflight<'a> {
     }
 
     /// Removes what this run wrote, and rolls the instant back if it is still this run's. Says whether it was.
-    pub(crate) fn abort(self, fate: PlanFate) -> Result<bool> {
+    fn abort(self, fate: PlanFate) -> Result<bool> {
         let storage = self.session.table.storage();
         let marked = std::mem::take(&mut *self.marked.lock().unwrap_or_else(PoisonError::into_inner));
         // No other attempt has these names. They go first because on a full disk even the lock needs room.
@@ -120,6 +161,7 @@ impl<'a> Inflight<'a> {
 
         let mut locked = self.session.lock_despite_interrupt()?;
         let (entry, beats) = (self.own_entry(&locked)?, self.heartbeat.is_ours()?);
+        let partitions = self.partitions();
         drop(self.heartbeat);
         let Some(entry) = entry else {
             // Left lying, it would tell the next run that the new owner's attempt is a dead one of ours.
@@ -128,7 +170,7 @@ impl<'a> Inflight<'a> {
             }
             return Ok(false);
         };
-        locked.roll_back_with(&entry, &self.partitions, fate, marked).map(|()| true)
+        locked.roll_back_with(&entry, &partitions, fate, marked).map(|()| true)
     }
 
     fn own_entry(&self, locked: &Locked) -> Result<Option<Entry>> {
@@ -155,7 +197,7 @@ impl<'a> Inflight<'a> {
         }
         let storage = self.session.table.storage();
         let list = |path: &String| Ok(Partition { path: path.clone(), files: storage.list(path)?.files });
-        let partitions = self.partitions.iter().map(list).collect::<Result<Vec<_>>>()?;
+        let partitions = self.partitions().iter().map(list).collect::<Result<Vec<_>>>()?;
         check(&locked, &partitions)?;
         self.reconcile(record, &partitions)?;
         self.session.check_interrupt()?;
@@ -169,11 +211,24 @@ impl<'a> Inflight<'a> {
 
     /// Readers go by file names alone, so the files that carry our time must be exactly those in the record.
     fn reconcile(&self, record: &CommitMetadata, partitions: &[Partition]) -> Result<()> {
-        let storage = self.session.table.storage();
+        let (storage, layout) = (self.session.table.storage(), self.session.table.config().layout());
+        // In layout 1 the time in a log's name is its slice's, so such a log may be another writer's.
+        let carries_our_time = |name: &str| match BaseFileName::parse(name) {
+            Some(base) => base.instant == self.time(),
+            None => {
+                layout == Layout::V2 && LogFileName::parse(name).is_some_and(|log| log.instant == self.time())
+            }
+        };
         let mut expected: HashSet<&str> = record.write_stats().map(|stat| stat.path.as_str()).collect();
-        let found =
-            partitions.iter().flat_map(|partition| files_of(self.time(), &partition.path, &partition.files));
-        let strays: Vec<_> = found.filter(|path| !expected.remove(path.as_str())).collect();
+        let mut strays = Vec::new();
+        for Partition { path: partition, files } in partitions {
+            for file in files {
+                let path = join(partition, &file.name);
+                if !expected.remove(path.as_str()) && carries_our_time(&file.name) {
+                    strays.push(path);
+                }
+            }
+        }
         if let Some(missing) = expected.iter().next() {
             return Err(Error::conflict(format!("another writer deleted {}", storage.uri(missing))));
         }

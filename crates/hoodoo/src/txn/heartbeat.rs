@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use hoodoo_format::instant::Action;
 
 use super::Session;
 use super::owner::{Life, Token};
@@ -51,6 +52,10 @@ impl Session {
                 Runner::Unknown
             }
             Some((Life::Dead, _)) => Runner::Dead,
+            // A Flink job that restarts commits its pending write from a checkpoint, however long it was down.
+            None if expired && matches!(entry.action, Action::Commit | Action::DeltaCommit) => {
+                Runner::Unknown
+            }
             _ if expired => Runner::Dead,
             Some((Life::Unknown, token)) => Runner::Hoodoo(token.to_string()),
             None => Runner::Java,

@@ -1,15 +1,39 @@
 //! Markers, by which Java's rollback finds the files of an instant that died.
 
+use std::collections::BTreeSet;
+
+use hoodoo_format::instant::Layout;
+use hoodoo_format::names::{LogFileName, PARTITION_METAFILE, split};
+
 use crate::error::Result;
 use crate::storage::{Storage, join};
+use crate::table::Table;
 
 fn folder(time: &str) -> String {
     format!(".hoodie/.temp/{time}")
 }
 
-/// Announces the new base file at `path`. Must come before the file's first byte.
-pub(super) fn create(storage: &Storage, time: &str, path: &str) -> Result<()> {
-    storage.create(&join(&folder(time), &format!("{path}.marker.CREATE")), "").map(drop)
+/// Announces the new file at `path`. Must come before the file's first byte.
+pub(super) fn create(table: &Table, time: &str, path: &str) -> Result<()> {
+    // Java's rollback of a version 6 table fails on a log with any other kind of marker.
+    let is_shared_log = table.config().layout() == Layout::V1 && LogFileName::parse(split(path).1).is_some();
+    let kind = if is_shared_log { "APPEND" } else { "CREATE" };
+    table.storage().create(&join(&folder(time), &format!("{path}.marker.{kind}")), "").map(drop)
+}
+
+/// Makes `partition` known to listings, unless it is already.
+pub(super) fn ensure_partition(storage: &Storage, partition: &str, time: &str) -> Result<()> {
+    let path = join(partition, PARTITION_METAFILE);
+    if storage.head(&path)?.is_none() && storage.head(&format!("{path}.parquet"))?.is_none() {
+        let depth = partition.split_terminator('/').count();
+        storage.create(&path, format!("#partition metadata\ncommitTime={time}\npartitionDepth={depth}\n"))?;
+    }
+    Ok(())
+}
+
+/// The partitions in which a run of Hoodoo has announced files.
+pub(super) fn partitions(storage: &Storage, time: &str) -> Result<BTreeSet<String>> {
+    Ok(storage.list_deep(&folder(time))?.iter().map(|marker| split(marker).0.to_owned()).collect())
 }
 
 pub(super) fn remove(storage: &Storage, time: &str) -> Result<()> {

@@ -60,8 +60,10 @@ impl Session {
         if self.interrupted.load(Ordering::Relaxed) { Err(Error::failed("interrupted")) } else { Ok(()) }
     }
 
-    /// Removes the lock, markers and heartbeats of runs that died with no instant inflight.
+    /// Rolls back the writes of runs that have died, and removes the lock, markers and heartbeats of any
+    /// that died with no plan inflight.
     pub(crate) fn sweep(&self) -> Result<()> {
+        self.roll_back_dead_writes()?;
         let storage = self.table.storage();
         let abandoned = || -> Result<Vec<String>> {
             let mut times = Vec::new();
@@ -81,6 +83,34 @@ impl Session {
         let inflight =
             |time: &str| locked.timeline.find(time).is_some_and(|entry| entry.state == State::Inflight);
         abandoned()?.iter().filter(|time| !inflight(time)).try_for_each(|time| self.tidy(time))
+    }
+
+    fn roll_back_dead_writes(&self) -> Result<()> {
+        let dead_write = |timeline: &Timeline| -> Result<Option<Entry>> {
+            for entry in timeline.pending().rev() {
+                let is_write =
+                    matches!(entry.action, Action::Commit | Action::DeltaCommit | Action::ReplaceCommit);
+                if is_write
+                    && self.runner(entry)? == Runner::Dead
+                    && timeline.clustering_plan(entry)?.is_none()
+                {
+                    return Ok(Some(entry.clone()));
+                }
+            }
+            Ok(None)
+        };
+        if self.table.storage().list(heartbeat::FOLDER)?.files.is_empty()
+            || dead_write(&self.table.timeline()?)?.is_none()
+        {
+            return Ok(());
+        }
+        let mut locked = self.lock()?;
+        while let Some(entry) = dead_write(&locked.timeline)? {
+            tracing::info!("rolling back the {} of a run that has died", entry.instant);
+            let partitions = markers::partitions(self.table.storage(), &entry.time)?;
+            locked.roll_back(&entry, &partitions, PlanFate::Drop)?;
+        }
+        Ok(())
     }
 
     /// An interrupted run still needs the lock to roll back.
@@ -136,12 +166,15 @@ impl Locked<'_> {
     /// Puts a new instant on the timeline, with `plan` in its requested file.
     pub(crate) fn request(&mut self, action: Action, plan: Vec<u8>) -> Result<Entry> {
         let instant = Instant::requested(self.next_time()?, action);
-        self.lock.check()?;
-        if !self.table.storage().create(&self.timeline.path(&instant), plan)? {
-            return Err(Error::conflict(format!("another writer has just requested {}", instant.time)));
-        }
+        self.publish_request(&instant, plan)?;
         let now = self.session.clock().now();
         Ok(Entry { instant, requested_as: action, requested_at: Some(now), modified: now })
+    }
+
+    fn publish_request(&self, instant: &Instant, plan: Vec<u8>) -> Result<()> {
+        self.lock.check()?;
+        let taken = || Error::conflict(format!("another writer has just requested {}", instant.time));
+        self.table.storage().create(&self.timeline.path(instant), plan)?.then_some(()).ok_or_else(taken)
     }
 
     fn completed(&mut self, time: &str, action: Action) -> Result<Instant> {

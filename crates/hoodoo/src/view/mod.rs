@@ -21,6 +21,23 @@ use crate::timeline::Timeline;
 pub(crate) struct Claims(HashMap<String, HashMap<String, String>>);
 
 impl Claims {
+    /// The file groups of every pending clustering, compaction and log compaction.
+    pub(crate) fn of_pending_plans(timeline: &Timeline) -> Result<Self> {
+        let mut claims = Self::default();
+        for entry in timeline.pending() {
+            if matches!(entry.action, Action::Compaction | Action::LogCompaction) {
+                let operations = timeline.read_plan::<CompactionPlan>(entry)?.operations;
+                operations
+                    .iter()
+                    .for_each(|slice| claims.add(&slice.partition_path, &slice.file_id, &entry.time));
+            } else if let Some(plan) = timeline.clustering_plan(entry)? {
+                plan.slices()
+                    .for_each(|slice| claims.add(&slice.partition_path, &slice.file_id, &entry.time));
+            }
+        }
+        Ok(claims)
+    }
+
     pub(crate) fn add(&mut self, partition: &str, file_id: &str, time: &str) {
         self.0.entry(partition.to_owned()).or_default().insert(file_id.to_owned(), time.to_owned());
     }

@@ -7,13 +7,13 @@ mod inputs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hoodoo_pages::{Codec, Compression, FileSchema, Leaf};
+use hoodoo_pages::{Compression, FileSchema, Leaf};
 use serde::{Deserialize, Serialize};
 
 use self::inputs::Inputs;
 use crate::datafile::{
-    DataFile, Destination, FileIds, NewFiles, Queue, RollingWriter, RowGroups, Scratch, Spliced, Workspace,
-    WriteSettings, read_footer,
+    Codecs, DataFile, Destination, FileIds, NewFiles, Queue, RollingWriter, RowGroups, Scratch, Spliced,
+    Workspace, WriteSettings, read_footer,
 };
 use crate::error::{Error, Result};
 use crate::lanes::in_lanes;
@@ -25,9 +25,6 @@ use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::view::FileSlice;
 
-/// How many of a group's files are asked for their codec.
-const CODEC_SAMPLE: usize = 9;
-
 /// The footer key that says in which order a file's rows are.
 const ORDER_KEY: &str = "hoodoo.order";
 
@@ -36,12 +33,8 @@ const ORDER_KEY: &str = "hoodoo.order";
 pub struct RewriteSettings {
     /// The size at which a new file is started.
     pub target_file_bytes: u64,
-    /// The name of a Parquet codec. Without one, each group keeps the codec that most of its files have.
-    pub codec: Option<String>,
-    /// The level for gzip, if not the default.
-    pub gzip_level: Option<i32>,
-    /// The level for zstd, if not the default.
-    pub zstd_level: Option<i32>,
+    /// How new files are compressed.
+    pub codecs: Codecs,
     /// Without an order, rows stay as they come.
     pub order: Option<Order>,
     /// Whether the table's writers look keys up in bloom filters, which must then work at any size.
@@ -118,9 +111,6 @@ impl Rewriter {
             settings,
         };
         rewriter.settings.order.as_ref().map(|order| order.positions(&rewriter.leaves)).transpose()?;
-        for codec in [rewriter.chosen_codec()?, Some(Codec::Gzip), Some(Codec::Zstd)].into_iter().flatten() {
-            rewriter.at_chosen_level(codec)?;
-        }
         Ok(rewriter)
     }
 
@@ -230,39 +220,8 @@ impl Rewriter {
             .write(source.as_mut(), inputs.row_bytes())
     }
 
-    fn chosen_codec(&self) -> Result<Option<Codec>> {
-        let named = |name: &String| {
-            Codec::named(name).ok_or_else(|| {
-                Error::usage(format!(
-                    "cannot write the codec {name}: choose gzip, zstd, snappy, lz4, lz4_raw or uncompressed"
-                ))
-            })
-        };
-        self.settings.codec.as_ref().map(named).transpose()
-    }
-
-    fn at_chosen_level(&self, codec: Codec) -> Result<Compression> {
-        let level = match codec {
-            Codec::Gzip => self.settings.gzip_level,
-            Codec::Zstd => self.settings.zstd_level,
-            _ => None,
-        };
-        level.map_or(Ok(codec.into()), |level| Compression::at_level(codec, level).map_err(Error::usage))
-    }
-
     fn compression_for(&self, slices: &[FileSlice]) -> Result<Compression> {
-        if let Some(codec) = self.chosen_codec()? {
-            return self.at_chosen_level(codec);
-        }
-        let bases: Vec<_> = slices.iter().filter_map(|slice| Some((slice, slice.base.as_ref()?))).collect();
-        let mut codecs = Vec::new();
-        for (slice, base) in bases.iter().rev().step_by(bases.len().div_ceil(CODEC_SAMPLE).max(1)).rev() {
-            codecs.extend(read_footer(self.table.storage(), slice.path(&base.name), base.size)?.codec());
-        }
-        // Of equally common codecs the newest file's wins. Without any, it is Hudi's default.
-        let commonest =
-            codecs.iter().max_by_key(|&codec| codecs.iter().filter(|&other| other == codec).count());
-        self.at_chosen_level(commonest.copied().unwrap_or(Codec::Gzip))
+        self.settings.codecs.for_slices(self.table.storage(), slices)
     }
 }
 

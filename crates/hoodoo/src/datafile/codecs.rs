@@ -1,0 +1,61 @@
+//! Choosing how new files are compressed.
+
+use hoodoo_pages::{Codec, Compression};
+use serde::{Deserialize, Serialize};
+
+use super::read_footer;
+use crate::error::{Error, Result};
+use crate::options::keys::Key;
+use crate::options::{Options, keys};
+use crate::storage::Storage;
+use crate::view::FileSlice;
+
+/// How many files are asked for their codec.
+const SAMPLE: usize = 9;
+
+/// The codec and levels that the user asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Codecs {
+    codec: Option<String>,
+    gzip_level: Option<i32>,
+    zstd_level: Option<i32>,
+}
+
+impl Codecs {
+    pub fn resolve(options: &Options) -> Result<Self> {
+        let level = |key: &Key<u64>| options.given(key).map(|level| level.try_into().unwrap_or(i32::MAX));
+        let codecs = Self {
+            codec: options.given(&keys::CODEC),
+            gzip_level: level(&keys::GZIP_LEVEL),
+            zstd_level: level(&keys::ZSTD_LEVEL),
+        };
+        codecs.at_level(Codec::Gzip).and(codecs.at_level(Codec::Zstd)).map(|_| codecs)
+    }
+
+    /// The codec asked for, else the one that most of `slices` have, else Hudi's default.
+    pub fn for_slices(&self, storage: &Storage, slices: &[FileSlice]) -> Result<Compression> {
+        if let Some(name) = &self.codec {
+            return self.at_level(
+                Codec::named(name).ok_or_else(|| Error::usage(format!("cannot write the codec {name}")))?,
+            );
+        }
+        let bases: Vec<_> = slices.iter().filter_map(|slice| Some((slice, slice.base.as_ref()?))).collect();
+        let mut codecs = Vec::new();
+        for (slice, base) in bases.iter().rev().step_by(bases.len().div_ceil(SAMPLE).max(1)).rev() {
+            codecs.extend(read_footer(storage, slice.path(&base.name), base.size)?.codec());
+        }
+        // Of equally common codecs the last file's wins.
+        let commonest =
+            codecs.iter().max_by_key(|&codec| codecs.iter().filter(|&other| other == codec).count());
+        self.at_level(commonest.copied().unwrap_or(Codec::Gzip))
+    }
+
+    fn at_level(&self, codec: Codec) -> Result<Compression> {
+        let level = match codec {
+            Codec::Gzip => self.gzip_level,
+            Codec::Zstd => self.zstd_level,
+            _ => None,
+        };
+        level.map_or(Ok(codec.into()), |level| Compression::at_level(codec, level).map_err(Error::usage))
+    }
+}
