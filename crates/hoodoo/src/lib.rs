@@ -7,6 +7,7 @@ mod error;
 pub mod inspect;
 mod lanes;
 pub mod memory;
+mod merge;
 pub mod metadata;
 pub mod options;
 pub mod read;

@@ -1,4 +1,4 @@
-//! Parquet page kernels: splice, gather and encode, one leaf column at a time.
+//! Parquet page kernels: splice, patch, gather and encode, one leaf column at a time.
 //!
 //! A [`Footer`] lists a file's [`Chunk`]s, and a [`Span`] is some rows of one. Spans are either
 //! [`splice`]d into a new chunk, which copies compressed pages where it can, or decoded into a
@@ -21,6 +21,7 @@ mod hybrid;
 mod levels;
 mod page;
 mod page_index;
+mod patch;
 mod picks;
 mod plain;
 mod schema;
@@ -37,6 +38,7 @@ pub use crate::encode::Encoder;
 pub use crate::encoded::{EncodedChunk, Summary};
 pub use crate::error::{Error, Result};
 pub use crate::footer::{Footer, read_metadata};
+pub use crate::patch::{Edit, patch};
 pub use crate::picks::Picks;
 pub use crate::schema::{FileSchema, Kind, Leaf};
 pub use crate::shred::shred;

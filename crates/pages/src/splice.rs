@@ -20,10 +20,8 @@ const SMALL_PAGE_SLOTS: usize = 8192;
 /// The chunk is all PLAIN or all dictionary-encoded. A dictionary page after a PLAIN one would be valid
 /// Parquet, but Spark's vectorised reader returns wrong values for it without an error.
 pub fn splice(leaf: &Leaf, spans: &[Span], encoder: &Encoder) -> Result<EncodedChunk> {
-    let rows: usize = spans.iter().map(Span::rows).sum();
-    let copyable_rows: usize =
-        spans.iter().filter(|span| has_pages_to_copy(span, encoder)).map(Span::rows).sum();
-    if 2 * copyable_rows < rows {
+    if !is_mostly_copyable(spans, encoder) {
+        let rows = spans.iter().map(Span::rows).sum();
         return encoder.encode(&Column::decode(leaf, spans)?, &Picks::Range(0..rows));
     }
     let chunk = EncodedChunk::new(leaf.kind, encoder.compression.codec(), None);
@@ -36,7 +34,12 @@ pub fn splice(leaf: &Leaf, spans: &[Span], encoder: &Encoder) -> Result<EncodedC
     Ok(splicer.chunk)
 }
 
-fn has_pages_to_copy(span: &Span, encoder: &Encoder) -> bool {
+pub(crate) fn is_mostly_copyable(spans: &[Span], encoder: &Encoder) -> bool {
+    let copyable = spans.iter().filter(|span| has_pages_to_copy(span, encoder));
+    2 * copyable.map(Span::rows).sum::<usize>() >= spans.iter().map(Span::rows).sum()
+}
+
+pub(crate) fn has_pages_to_copy(span: &Span, encoder: &Encoder) -> bool {
     let chunk = &span.chunk;
     let pages = chunk.pages.len();
     chunk.has_plain_pages

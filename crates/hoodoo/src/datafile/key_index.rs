@@ -7,6 +7,9 @@ use super::{Queue, Segment, Workspace};
 use crate::error::Result;
 use crate::lanes::in_lanes;
 
+/// The footer keys of the least and the greatest record key.
+pub(crate) const KEY_RANGE_KEYS: [&str; 2] = ["hoodie_min_record_key", "hoodie_max_record_key"];
+
 /// The false-positive rate that Java aims at.
 const BEST_RATE: f64 = 1e-9;
 
@@ -73,7 +76,7 @@ impl<'a> KeyIndex<'a> {
         let mut pairs =
             vec![(bloom::FOOTER_KEY, filter.to_base64()), (bloom::TYPE_FOOTER_KEY, bloom::SIMPLE.into())];
         if let Some((min, max)) = bounds.and_then(range_in_javas_order) {
-            pairs.extend([("hoodie_min_record_key", min), ("hoodie_max_record_key", max)]);
+            pairs.extend(KEY_RANGE_KEYS.into_iter().zip([min, max]));
         }
         Ok(pairs)
     }

@@ -4,9 +4,11 @@ mod batches;
 mod codecs;
 mod destination;
 mod key_index;
+mod opened;
 mod rolling;
 mod scratch;
 mod segment;
+mod set_aside;
 mod shredded;
 mod spliced;
 mod stored;
@@ -17,9 +19,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::batches::{BatchWriter, USUAL_COMPRESSION};
 pub(crate) use self::codecs::Codecs;
 pub(crate) use self::destination::{Destination, FileIds, NewFiles};
+pub(crate) use self::key_index::KEY_RANGE_KEYS;
+pub(crate) use self::opened::{Opened, Opener};
 pub(crate) use self::rolling::{Ahead, RollingWriter, RowGroups, WriteSettings};
 pub(crate) use self::scratch::Scratch;
 pub(crate) use self::segment::{Footprint, Queue, Segment, Workspace};
+pub(crate) use self::set_aside::SetAside;
 pub(crate) use self::shredded::Shredded;
 pub(crate) use self::spliced::Spliced;
 pub(crate) use self::stored::read_footer;
@@ -60,7 +65,7 @@ pub struct ColumnStats {
 }
 
 impl ColumnStats {
-    fn new(leaf: &Leaf, summary: &Summary) -> Self {
+    pub(crate) fn new(leaf: &Leaf, summary: &Summary) -> Self {
         Self {
             path: leaf.name(),
             bounds: summary.bounds.clone().map(|bounds| (bounds.min, bounds.max)),

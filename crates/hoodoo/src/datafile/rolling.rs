@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 
+use hoodoo_format::bloom;
 use hoodoo_pages::{Compression, EncodedChunk, Encoder, FileSchema, FileWriter, Leaf};
 
 use super::destination::{Destination, Step, Store};
@@ -62,7 +63,7 @@ pub(crate) struct WriteSettings {
     pub compression: Compression,
     /// Whether the table's writers look keys up in bloom filters.
     pub uses_bloom_index: bool,
-    /// More pairs for each footer.
+    /// More pairs for each footer. With a bloom filter among them, none is made, and no key range.
     pub footer: Vec<(&'static str, String)>,
 }
 
@@ -182,7 +183,9 @@ impl<'a> RollingWriter<'a> {
     fn open(&self, index: usize, sink: Sink<'_>) -> Result<OpenFile<'a>> {
         let file = self.destination.name(index);
         sink(Step::Create(file.clone()))?;
-        let key_leaf = self.position_of(RECORD_KEY).map(|leaf| &self.schema.leaves()[leaf]);
+        let has_filter = self.settings.footer.iter().any(|(key, _)| *key == bloom::FOOTER_KEY);
+        let key_leaf =
+            self.position_of(RECORD_KEY).filter(|_| !has_filter).map(|leaf| &self.schema.leaves()[leaf]);
         Ok(OpenFile {
             file,
             layout: FileWriter::new(Arc::clone(self.schema)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Field, TimeUnit};
 use serde_json::Value;
 
-use super::{ALIASES_KEY, DEFAULT_KEY, FIXED_SIZE_KEY, LOGICAL_KEY, MAX_DEPTH};
+use super::{ALIASES_KEY, DEFAULT_KEY, FIXED_SIZE_KEY, LOGICAL_KEY, MAX_DEPTH, SYMBOLS_KEY};
 use crate::error::{Context, Error, Result};
 
 /// Named types can refer to each other, so a short schema can describe a vast one.
@@ -48,9 +48,8 @@ impl<'a> Translator<'a> {
             let name = declared["name"].as_str().ok_or_else(|| malformed(declared))?;
             let field = self.field(name, &declared["type"], &namespace, depth);
             let mut field = field.context(|| format!("column {name}"))?;
-            if let Some(aliases) = declared["aliases"].as_array().filter(|aliases| !aliases.is_empty()) {
-                let aliases: Vec<_> = aliases.iter().filter_map(Value::as_str).collect();
-                field = annotated(field, ALIASES_KEY, aliases.join(","));
+            if !declared["aliases"].is_null() {
+                field = annotated(field, ALIASES_KEY, joined(&declared["aliases"]));
             }
             Ok(match &declared["default"] {
                 Value::Null => field,
@@ -118,7 +117,10 @@ impl<'a> Translator<'a> {
                 let value = self.field("value", &schema["values"], namespace, depth + 1)?;
                 Field::new_map(name, "key_value", key, value, false, false)
             }
-            ("enum", _) => annotated(plain(DataType::Utf8), LOGICAL_KEY, "enum"),
+            ("enum", _) => {
+                let field = annotated(plain(DataType::Utf8), LOGICAL_KEY, "enum");
+                annotated(field, SYMBOLS_KEY, joined(&schema["symbols"]))
+            }
             ("string", "uuid") => annotated(plain(DataType::Utf8), LOGICAL_KEY, "uuid"),
             ("bytes", "decimal") => annotated(plain(decimal(schema)?), LOGICAL_KEY, "bytes"),
             ("fixed", "decimal") => {
@@ -135,6 +137,10 @@ impl<'a> Translator<'a> {
             },
         })
     }
+}
+
+fn joined(names: &Value) -> String {
+    names.as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join(",")
 }
 
 fn full_name(namespace: &str, name: &str) -> String {

@@ -41,6 +41,8 @@ pub const OPERATION_COLUMN: &str = "_hoodie_operation";
 pub const FIXED_SIZE_KEY: &str = "hoodoo.fixed_size";
 /// Field metadata: `enum` or `uuid` on a string; `bytes` on a decimal that Avro declares on `bytes`.
 pub const LOGICAL_KEY: &str = "hoodoo.logical";
+/// Field metadata: the symbols of an enum, separated by commas.
+pub const SYMBOLS_KEY: &str = "hoodoo.symbols";
 /// Field metadata: the Avro default as JSON, unless it is null.
 const DEFAULT_KEY: &str = "hoodoo.default";
 /// Field metadata: the Avro aliases, separated by commas.

@@ -77,7 +77,7 @@ fn refers_by_name(schema: &Value) -> bool {
 
 /// Removes what does not shape the bytes but would change their reading: arrow-avro parses UUID strings,
 /// which Java keeps as they are, and rejects defaults that Java lets pass.
-fn simplify(schema: &mut Value) {
+pub(super) fn simplify(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(simplify),
         Value::Object(keys) => {

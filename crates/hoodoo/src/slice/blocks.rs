@@ -20,6 +20,7 @@ pub(super) struct Counted {
     pub(super) range: Range<u64>,
     /// Whether it numbers the rows of the slice's base file that it changes.
     pub(super) has_row_numbers: bool,
+    pub(super) is_partial: bool,
     instant: String,
     /// The instants that it stands in for, if a log compaction wrote it.
     replaces: Vec<String>,
@@ -83,7 +84,14 @@ impl Found {
             header.get(HeaderKey::RecordPositions).and(header.get(HeaderKey::PositionsBaseInstant));
         let has_row_numbers = slice.base.as_ref().is_some_and(|base| numbered_base == Some(&base.instant));
         let replaces = header.compacted_instants().map(str::to_owned).collect();
-        self.blocks.push(Counted { log, range, has_row_numbers, instant: instant.to_owned(), replaces });
+        self.blocks.push(Counted {
+            log,
+            range,
+            has_row_numbers,
+            is_partial: header.is_partial(),
+            instant: instant.to_owned(),
+            replaces,
+        });
         Ok(())
     }
 

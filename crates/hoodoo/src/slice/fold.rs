@@ -12,10 +12,11 @@ use hashbrown::HashTable;
 
 use super::Tally;
 use super::budget::batch_len;
-use super::merge::{Job, Stream};
+use super::merge::{Job, Output, Stream};
 use super::rules::{Kind, Stamp};
 use super::versions::{Labels, OWN_COLUMNS, STAMP_COLUMNS, Versions, gap_masks};
 use crate::error::{Error, Result};
+use crate::schema::RECORD_KEY;
 
 /// A winner and its slot in the index, with room for both to double.
 const WINNER_BYTES: usize = 2 * (size_of::<Pick>() + size_of::<usize>() + 2);
@@ -100,6 +101,22 @@ impl Held {
         Pick { cells: Some((0..self.columns()).map(cell).collect()), ..*winner }
     }
 
+    /// What `output` makes of `winner`, which came of `base` and `logged`. Nothing if the base row stays as it is.
+    fn edit(&self, output: Output, winner: Pick, base: &Pick, logged: &Pick) -> Option<Pick> {
+        let is_filled = |column| winner.cell(column) != base.at && !self.is_gap(&winner, column);
+        if winner.at == base.at && !(winner.cells.is_some() && (0..self.columns()).any(is_filled)) {
+            return None;
+        }
+        let cell = |column| match output {
+            Output::Deletes if self.stamp(base).ordering > self.stamp(logged).ordering => base.at,
+            // A row that a change has filled in bears its commit time, or incremental readers would miss it.
+            Output::ChangeEdits if column < RECORD_KEY => logged.cell(column),
+            _ => winner.cell(column),
+        };
+        let is_pieced = winner.cells.is_some() || output == Output::Deletes;
+        Some(Pick { cells: is_pieced.then(|| (0..self.columns()).map(cell).collect()), ..winner })
+    }
+
     /// Takes as many picks off the front of `queue` as make a batch.
     fn next_batch(&self, queue: &mut VecDeque<Pick>, bytes: usize) -> Vec<Pick> {
         let rows = batch_len(queue.iter().map(|pick| self.weight(pick)), bytes);
@@ -107,8 +124,9 @@ impl Held {
     }
 
     fn gather(&self, column: usize, rows: &[(usize, usize)]) -> Result<ArrayRef> {
+        // A base batch, which comes last, may have no values. Then no pick refers to it.
         let sources: Vec<&dyn Array> =
-            self.batches.iter().map(|it| it.batch.column(column).as_ref()).collect();
+            self.batches.iter().map_while(|it| Some(it.batch.columns().get(column)?.as_ref())).collect();
         Ok(interleave(&sources, rows)?)
     }
 
@@ -129,7 +147,12 @@ impl Held {
             identities: self.gather(0, &rows)?.as_binary().clone(),
             orderings: self.gather(1, &rows)?.as_binary().clone(),
             kinds: self.gather(2, &rows)?.as_primitive().clone(),
-            gaps: gap_masks(picks.len(), self.columns(), |row, column| self.is_gap(&picks[row], column)),
+            gaps: match picks.iter().any(|pick| pick.cells.is_some()) {
+                true => {
+                    gap_masks(picks.len(), self.columns(), |row, column| self.is_gap(&picks[row], column))
+                }
+                false => self.gather(3, &rows)?.as_binary().clone(),
+            },
             positions: positions(picks),
         };
         Versions::new(&self.schema, labels, self.values(picks)?)
@@ -219,7 +242,7 @@ impl Fold {
         Ok(())
     }
 
-    /// The merged rows, as a `position` column and the values, by ascending position.
+    /// The job's output, by ascending position.
     pub(super) fn merge(self, base: Stream<Versions>) -> Stream<RecordBatch> {
         let log_batches = self.held.batches.len();
         let is_matched = vec![false; self.winners.len()];
@@ -247,7 +270,7 @@ impl Merge {
             match base.next().transpose()? {
                 Some(versions) => {
                     let untouched = versions.batch.columns()[STAMP_COLUMNS..].to_vec();
-                    if !self.queue_base_rows(versions) {
+                    if !self.queue_base_rows(versions) && self.fold.job.output == Output::Rows {
                         self.queue.clear();
                         return Ok(Some(RecordBatch::try_new(
                             self.fold.job.merged_schema.clone(),
@@ -260,6 +283,9 @@ impl Merge {
         }
         let Fold { job, held, .. } = &self.fold;
         let picks = held.next_batch(&mut self.queue, job.budget.batch_bytes());
+        if job.output != Output::Rows {
+            return Ok(Some(held.versions(&picks)?.batch));
+        }
         let columns = [Arc::new(positions(&picks)) as ArrayRef].into_iter().chain(held.values(&picks)?);
         Ok(Some(RecordBatch::try_new(Arc::clone(&job.merged_schema), columns.collect())?))
     }
@@ -267,14 +293,15 @@ impl Merge {
     /// Says whether the logs touch any of the rows.
     fn queue_base_rows(&mut self, versions: Versions) -> bool {
         let Fold { job, held, winners, index, hasher, .. } = &mut self.fold;
-        let (rows, mut is_touched) = (versions.len(), false);
+        // Of rows with one key, Java's readers merge the first, and its writers all.
+        let merges_duplicates = matches!(job.output, Output::ChangeEdits | Output::Deletes);
+        let mut is_touched = false;
         for base in held.push(versions) {
             let identity = held.identity(&base);
             let slot =
                 index.find(hasher.hash_one(identity), |&slot| held.identity(&winners[slot]) == identity);
-            // Of rows with one key, Java's readers merge the first and leave the others as they are.
-            let Some(&slot) = slot.filter(|&&slot| !self.is_matched[slot]) else {
-                self.queue.push_back(base);
+            let Some(&slot) = slot.filter(|&&slot| merges_duplicates || !self.is_matched[slot]) else {
+                self.queue.extend((job.output == Output::Rows).then_some(base));
                 continue;
             };
             (self.is_matched[slot], is_touched) = (true, true);
@@ -283,11 +310,13 @@ impl Merge {
                 true => held.combine(logged, &base),
                 false => held.combine(&base, logged),
             };
-            if held.stamp(&winner).kind == Kind::Upsert {
-                self.queue.push_back(Pick { position: base.position, ..winner });
+            let winner = Pick { position: base.position, ..winner };
+            match (job.output, held.stamp(&winner).kind) {
+                (Output::Rows, Kind::Upsert) => self.queue.push_back(winner),
+                (Output::Rows, _) => Tally::add(&job.tally.deleted, 1),
+                (output, _) => self.queue.extend(held.edit(output, winner, &base, logged)),
             }
         }
-        Tally::add(&job.tally.deleted, rows - self.queue.len());
         is_touched
     }
 
@@ -300,7 +329,8 @@ impl Merge {
             ));
         }
         let (mut added, mut is_matched) = (std::mem::take(winners), self.is_matched.iter());
-        added.retain(|pick| is_matched.next() == Some(&false) && held.stamp(pick).kind == Kind::Upsert);
+        let is_wanted = |pick: &Pick| job.output != Output::Rows || held.stamp(pick).kind == Kind::Upsert;
+        added.retain(|pick| is_matched.next() == Some(&false) && is_wanted(pick));
         added.sort_unstable_by_key(|pick| pick.position);
         Tally::add(&job.tally.added, added.len());
         self.queue = added.into();

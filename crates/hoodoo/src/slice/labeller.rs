@@ -11,10 +11,13 @@ use arrow::compute::{SortOptions, is_null, nullif};
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 use hoodoo_format::config::TableConfig;
 use hoodoo_format::log::Delete;
+use hoodoo_format::wrapped::Wrapped;
 
+use super::edits::Intent;
+use super::merge::Job;
 use super::ordering::Ordering;
 use super::rules::{Fill, Kind, Rules};
-use super::versions::{Labels, OWN_COLUMNS, Versions, gap_masks};
+use super::versions::{FIRST_LOG_POSITION, Labels, OWN_COLUMNS, Versions, gap_masks};
 use crate::error::{Error, Result};
 use crate::schema::{Conformer, OPERATION_COLUMN, RECORD_KEY, convert, default_values};
 
@@ -76,6 +79,11 @@ impl Merging {
         let ordering = Ordering::new(types, rules.orders_by_binlog)?;
         Ok(Self { rules, key, has_stored_keys, ordering_fields, ordering, delete_flags })
     }
+
+    /// The top-level columns that hold the ordering fields.
+    pub(super) fn ordering_columns(&self) -> Vec<usize> {
+        self.ordering_fields.iter().map(|path| path.0[0]).collect()
+    }
 }
 
 /// Where some rows come from.
@@ -85,6 +93,7 @@ pub(super) enum Source {
     Log,
     /// A log block that holds only some columns.
     PartialLog,
+    Change(Intent),
 }
 
 /// Turns the batches of one side of a merge, base or logs, into [`Versions`].
@@ -97,8 +106,12 @@ pub(super) struct Labeller {
 }
 
 impl Labeller {
-    /// `schema` is that of the versions of the table's `wanted` columns.
-    pub(super) fn new(merging: &Arc<Merging>, schema: &SchemaRef, wanted: &[usize], source: Source) -> Self {
+    pub(super) fn new(job: &Job, source: Source) -> Self {
+        let merging = &job.merging;
+        let (schema, wanted) = match source {
+            Source::Base if !job.base_has_values => (&Versions::schema(&Fields::empty()), &[][..]),
+            _ => (&job.schema, &job.columns[..]),
+        };
         let is_log = source != Source::Base;
         let ordering = merging.ordering_fields.iter().filter(|_| is_log || merging.rules.orders_base);
         let flags = merging.delete_flags.iter().map(|(path, _)| path).filter(|_| is_log);
@@ -108,7 +121,7 @@ impl Labeller {
                 columns.push(path.0[0]);
             }
         }
-        let next_position = if is_log { 1 << 63 } else { 0 };
+        let next_position = if is_log { FIRST_LOG_POSITION } else { 0 };
         Self { merging: Arc::clone(merging), schema: Arc::clone(schema), columns, next_position }
     }
 
@@ -120,26 +133,55 @@ impl Labeller {
         source: Source,
         base_rows: Option<&[u64]>,
     ) -> Result<Versions> {
-        let (merging, rows) = (&self.merging, stored.num_rows());
+        let rows = stored.num_rows();
         let present = conformer.present(&stored, &self.columns)?;
         drop(stored);
         let is_left_out: Vec<_> =
             present.iter().map(|it| it.is_none() && source == Source::PartialLog).collect();
-        let mut values = conformer.filled(present, &self.columns, rows)?;
+        self.label(conformer.filled(present, &self.columns, rows)?, rows, source, &is_left_out, base_rows)
+    }
 
-        let mut kinds = vec![Kind::Upsert as u8; rows];
+    /// Labels rows that are in the table's types already, with an array for each of [`Self::columns`].
+    pub(super) fn values(&mut self, values: Vec<ArrayRef>, rows: usize, source: Source) -> Result<Versions> {
+        self.label(values, rows, source, &vec![false; self.columns.len()], None)
+    }
+
+    /// The ordering values of rows of [`Self::columns`], as a delete block holds them.
+    pub(super) fn wrapped_orderings(&self, values: &[ArrayRef], rows: usize) -> Result<Vec<Wrapped>> {
+        self.merging.ordering.wrapped(&self.ordering_values(values)?, rows, self.merging.rules.is_old())
+    }
+
+    fn ordering_values(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let ordering = self.merging.ordering_fields.iter().map(|path| self.field(values, path));
+        Ok(ordering.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default())
+    }
+
+    fn label(
+        &mut self,
+        mut values: Vec<ArrayRef>,
+        rows: usize,
+        source: Source,
+        is_left_out: &[bool],
+        base_rows: Option<&[u64]>,
+    ) -> Result<Versions> {
+        let merging = &self.merging;
+        let deletes_all = matches!(source, Source::Change(Intent::Delete | Intent::Remove));
+        let mut kinds = vec![if deletes_all { Kind::FlaggedDelete } else { Kind::Upsert } as u8; rows];
         for (path, marker) in merging.delete_flags.iter().filter(|_| source != Source::Base) {
             let Some(flags) = self.field(&values, path)? else { continue };
             let marked = eq(&convert(&flags, &DataType::Utf8)?, &StringArray::new_scalar(marker))?;
             true_rows(&marked).for_each(|row| kinds[row] = Kind::FlaggedDelete as u8);
         }
-        let ordering = merging.ordering_fields.iter().map(|path| self.field(&values, path));
-        let ordering = ordering.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
+        let ordering = if source == Source::Change(Intent::Remove) {
+            Vec::new()
+        } else {
+            self.ordering_values(&values)?
+        };
         let orderings = merging.ordering.of_rows(&ordering, rows, |row| kinds[row] != Kind::Upsert as u8)?;
         let identities = self.identities(|| self.keys(&values), base_rows)?;
 
         values.truncate(self.value_fields().count());
-        let gaps = self.gaps(&values, &is_left_out, rows)?;
+        let gaps = self.gaps(&values, is_left_out, rows)?;
         let labels =
             Labels { identities, orderings, kinds: kinds.into(), gaps, positions: self.advance(rows) };
         if source != Source::Base {

@@ -24,14 +24,32 @@ use crate::error::Result;
 /// By this depth the partitions outnumber the keys of any slice, so only single records can be too large.
 const MAX_DEPTH: u64 = 6;
 
-pub(super) type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
+pub(crate) type Stream<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
+
+/// What a merge gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Output {
+    /// Every row, as the columns of [`Versions`] from `position` on.
+    Rows,
+    /// The [`Versions`] with which logs change base rows, and those that meet none.
+    LogEdits,
+    /// The same for incoming changes.
+    ChangeEdits,
+    /// The same for incoming deletes. Each has the values of its row if that has the higher ordering value.
+    Deletes,
+}
 
 /// What stays the same throughout the merge of one slice.
 pub(super) struct Job {
     pub(super) merging: Arc<Merging>,
+    pub(super) output: Output,
+    /// The table's columns whose values are wanted.
+    pub(super) columns: Vec<usize>,
+    /// Whether base rows bring those values, or only their labels.
+    pub(super) base_has_values: bool,
     /// The schema of its [`Versions`].
     pub(super) schema: SchemaRef,
-    /// The same from `position` on.
+    /// The schema of its output.
     pub(super) merged_schema: SchemaRef,
     pub(super) matches_by_row_number: bool,
     pub(super) budget: Budget,
@@ -82,7 +100,7 @@ impl Merger {
         Ok(())
     }
 
-    /// The merged rows, as a `position` column and the values, by ascending position.
+    /// The job's output, by ascending position.
     pub(super) fn finish(self, base: Stream<Versions>) -> Result<Stream<RecordBatch>> {
         let Some(logs) = self.spilled else { return Ok(self.fold.merge(base)) };
         let logs = logs.finish()?;
@@ -104,9 +122,10 @@ impl Merger {
     }
 }
 
-/// Joins runs, each in the order of its first column, into one.
+/// Joins runs, each in the order of its `position` column, into one.
 struct Ordered {
     runs: Vec<Stream<RecordBatch>>,
+    position: usize,
     /// The current batch of each run.
     batches: Vec<RecordBatch>,
     /// The position, run and row of each run's next row.
@@ -116,7 +135,8 @@ struct Ordered {
 impl Ordered {
     fn new(runs: Vec<Stream<RecordBatch>>, schema: &SchemaRef) -> Result<Self> {
         let batches = vec![RecordBatch::new_empty(Arc::clone(schema)); runs.len()];
-        let mut ordered = Self { runs, batches, heads: BinaryHeap::new() };
+        let mut ordered =
+            Self { runs, position: schema.index_of("position")?, batches, heads: BinaryHeap::new() };
         (0..ordered.runs.len()).try_for_each(|run| ordered.refill(run))?;
         Ok(ordered)
     }
@@ -133,7 +153,7 @@ impl Ordered {
 
     /// Makes `row` the head of `run`, unless its batch has ended.
     fn offer(&mut self, run: usize, row: usize) -> bool {
-        let position = self.batches[run].column(0).as_primitive::<UInt64Type>().values().get(row);
+        let position = self.batches[run].column(self.position).as_primitive::<UInt64Type>().values().get(row);
         self.heads.extend(position.map(|&position| Reverse((position, run, row))));
         position.is_some()
     }

@@ -1,8 +1,10 @@
 //! The one reader of file slices: a base file merged with its logs, in the table's schema.
 
 mod avro_rows;
+mod avro_writer;
 mod blocks;
 mod budget;
+mod edits;
 mod fold;
 mod labeller;
 mod logs;
@@ -23,14 +25,17 @@ use arrow::datatypes::{Schema, SchemaRef};
 use parquet::file::metadata::FileMetaData;
 
 use self::avro_rows::AvroRows;
+pub(crate) use self::avro_writer::AvroWriter;
 use self::blocks::Counted;
 use self::budget::Budget;
+pub(crate) use self::edits::{Changes, Edits, Effect, Intent, Selected};
 use self::labeller::{Labeller, Merging, Source};
 use self::logs::LogReader;
-use self::merge::{Job, Merger, Stream};
+use self::merge::{Job, Merger, Output, Stream};
 use self::parquet_rows::ParquetRows;
 pub(crate) use self::parquet_rows::decoding;
 pub(crate) use self::region::Region;
+use self::rules::Fill;
 use self::versions::{STAMP_COLUMNS, Versions};
 use crate::error::{Context, Error, Result};
 use crate::schema::{Calendar, Conformer, TableSchema};
@@ -94,7 +99,7 @@ impl SliceReader {
     pub fn read(&self, slice: &FileSlice, columns: &[usize], memory_bytes: u64) -> Result<SliceRows> {
         self.check(slice)?;
         let schema = Arc::new(self.schema.file_schema().project(columns)?);
-        let (budget, tally) = (Budget::new(memory_bytes), Arc::default());
+        let (budget, mut tally) = (Budget::new(memory_bytes), Arc::default());
         let blocks = blocks::counted(&self.storage, &self.timeline, slice)?;
         let batches = if blocks.is_empty() {
             let (schema, wanted) = (Arc::clone(&schema), columns.to_vec());
@@ -108,7 +113,9 @@ impl SliceReader {
             })?
         } else {
             let (schema, doing) = (Arc::clone(&schema), self.reading(slice));
-            let merged = self.merged_rows(slice, &blocks, columns, budget, &tally)?;
+            let job = self.job(columns, Output::Rows, &blocks, budget)?;
+            let merged = self.merged(slice, &blocks, &job)?;
+            tally = Arc::clone(&job.tally);
             Box::new(merged.map(move |batch| {
                 batch
                     .and_then(|batch| delivered(&schema, batch.columns()[1..].to_vec(), batch.num_rows()))
@@ -158,34 +165,35 @@ impl SliceReader {
         Ok(Box::new(std::iter::from_fn(move || next().context(|| &doing).transpose())))
     }
 
-    fn merged_rows(
-        &self,
-        slice: &FileSlice,
-        blocks: &[Counted],
-        columns: &[usize],
-        budget: Budget,
-        tally: &Arc<Tally>,
-    ) -> Result<Stream<RecordBatch>> {
+    /// A merge of `columns`, whose changes come from `blocks` unless they are incoming.
+    fn job(&self, columns: &[usize], output: Output, blocks: &[Counted], budget: Budget) -> Result<Arc<Job>> {
+        let merging = self.merging.clone()?;
         let schema = Versions::schema(self.schema.file_schema().project(columns)?.fields());
-        // Only row numbers tell apart base rows that have one key. Java, too, uses them if every block has them.
-        let matches_by_row_number = blocks.iter().all(|block| block.has_row_numbers);
-        let job = Arc::new(Job {
-            merging: self.merging.clone()?,
-            merged_schema: Arc::new(Schema::new(&schema.fields()[STAMP_COLUMNS..])),
+        let may_fill = merging.rules.fill != Fill::Nothing || blocks.iter().any(|block| block.is_partial);
+        let left_out = if output == Output::Rows { STAMP_COLUMNS } else { 0 };
+        Ok(Arc::new(Job {
+            merging,
+            output,
+            columns: columns.to_vec(),
+            base_has_values: may_fill || matches!(output, Output::Rows | Output::Deletes),
+            merged_schema: Arc::new(Schema::new(&schema.fields()[left_out..])),
             schema,
-            matches_by_row_number,
+            // Only row numbers tell apart base rows that have one key. Java, too, uses them if every block has them.
+            matches_by_row_number: !blocks.is_empty() && blocks.iter().all(|block| block.has_row_numbers),
             budget,
             spill_dir: self.spill_dir.clone(),
-            tally: Arc::clone(tally),
-        });
-        let labeller = |source| Labeller::new(&job.merging, &job.schema, columns, source);
+            tally: Arc::default(),
+        }))
+    }
+
+    fn merged(&self, slice: &FileSlice, blocks: &[Counted], job: &Arc<Job>) -> Result<Stream<RecordBatch>> {
         let mut logs = LogReader {
             schema: &self.schema,
-            matches_by_row_number,
-            budget,
-            labeller: labeller(Source::Log),
+            matches_by_row_number: job.matches_by_row_number,
+            budget: job.budget,
+            labeller: Labeller::new(job, Source::Log),
             avro: AvroRows::default(),
-            merger: Merger::new(&job),
+            merger: Merger::new(job),
         };
         for block in blocks {
             let log = &slice.logs[block.log];
@@ -193,15 +201,17 @@ impl SliceReader {
             let doing = || format!("cannot read the block at byte {} of {file}", block.range.start);
             logs.read(file.part(block.range.clone())?).context(doing)?;
         }
+        logs.merger.finish(self.base_versions(slice, job)?).context(|| self.reading(slice))
+    }
 
-        let (mut labeller, mut numbers) = (labeller(Source::Base), 0..);
-        let base =
-            self.base_rows(slice, &labeller.columns.clone(), budget, tally, move |stored, conformer| {
-                let numbers: Option<Vec<_>> =
-                    matches_by_row_number.then(|| (&mut numbers).take(stored.num_rows()).collect());
-                labeller.rows(stored, conformer, Source::Base, numbers.as_deref())
-            })?;
-        logs.merger.finish(base).context(|| self.reading(slice))
+    fn base_versions(&self, slice: &FileSlice, job: &Job) -> Result<Stream<Versions>> {
+        let mut labeller = Labeller::new(job, Source::Base);
+        let mut numbers = job.matches_by_row_number.then_some(0..);
+        self.base_rows(slice, &labeller.columns.clone(), job.budget, &job.tally, move |stored, conformer| {
+            let numbers: Option<Vec<_>> =
+                numbers.as_mut().map(|numbers| numbers.take(stored.num_rows()).collect());
+            labeller.rows(stored, conformer, Source::Base, numbers.as_deref())
+        })
     }
 }
 

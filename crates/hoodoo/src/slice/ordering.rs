@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, TimeUnit, i256};
-use hoodoo_format::wrapped::{DECIMAL_SCALE, Wrapped};
+use hoodoo_format::wrapped::{DECIMAL_PRECISION, DECIMAL_SCALE, Wrapped};
 
 use crate::error::{Error, Result};
 use crate::schema::unscaled;
@@ -82,6 +82,33 @@ impl Ordering {
         (values.len() == self.types.len() && !values.is_empty()).then_some(bytes)
     }
 
+    /// The ordering values of `columns`, for deletes that are known to beat every stored version of their key.
+    ///
+    /// So the unordered 0 can stand in wherever Java's readers would not agree on a typed value.
+    pub(super) fn wrapped(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        is_old_table: bool,
+    ) -> Result<Vec<Wrapped>> {
+        let widened = columns.iter().map(widen).collect::<Result<Vec<_>>>()?;
+        let fields: Vec<_> = widened
+            .iter()
+            .zip(&self.types)
+            .map(|(wide, data_type)| (wide, scalars(wide), data_type))
+            .collect();
+        let of_row = |row| {
+            let values = fields.iter().map(|(wide, scalar, data_type)| {
+                wide.is_valid(row).then(|| wrap(scalar(row), data_type, is_old_table)).flatten()
+            });
+            match values.collect::<Option<Vec<_>>>().unwrap_or_default() {
+                several if several.len() > 1 => Wrapped::Several(several),
+                mut one => one.pop().unwrap_or(Wrapped::Int(0)),
+            }
+        };
+        Ok((0..rows).map(of_row).collect())
+    }
+
     fn append(&self, value: Option<Scalar<'_>>, out: &mut Vec<u8>) {
         out.push(value.is_some().into());
         match value {
@@ -147,6 +174,28 @@ fn scalars<'a>(wide: &'a ArrayRef) -> Box<dyn Fn(usize) -> Scalar<'a> + 'a> {
         let values = wide.as_binary::<i32>();
         Box::new(|row| Scalar::Bytes(values.value(row)))
     }
+}
+
+fn wrap(value: Scalar<'_>, data_type: &DataType, is_old_table: bool) -> Option<Wrapped> {
+    Some(match (value, data_type) {
+        // From 1.0 Spark compares these in microseconds, and Flink in milliseconds.
+        (_, DataType::Timestamp(TimeUnit::Millisecond, _)) if !is_old_table => return None,
+        (Scalar::Integer(value), DataType::Boolean) => Wrapped::Boolean(value != 0),
+        (Scalar::Integer(value), DataType::Int32 | DataType::Date32 | DataType::Time32(_)) => {
+            Wrapped::Int(value as i32)
+        }
+        (Scalar::Integer(value), _) => Wrapped::Long(value),
+        (Scalar::Float(value), DataType::Float32) => Wrapped::Float(value as f32),
+        (Scalar::Float(value), _) => Wrapped::Double(value),
+        (Scalar::Decimal(value, scale), _) => {
+            let raised =
+                value.to_i128()?.checked_mul(10i128.pow(u32::try_from(DECIMAL_SCALE - scale).ok()?))?;
+            let fits = raised.unsigned_abs() < 10u128.pow(DECIMAL_PRECISION.into());
+            Wrapped::Decimal(fits.then(|| raised.to_be_bytes().to_vec())?)
+        }
+        (Scalar::Text(text), _) => Wrapped::String(text.to_owned()),
+        (Scalar::Bytes(_), _) => return None,
+    })
 }
 
 /// `value`, if Java would hold a value of a column of `data_type` in the same class.

@@ -94,6 +94,11 @@ impl Rules {
         Ok(rules)
     }
 
+    /// Whether these are the rules of Hudi 0.x.
+    pub(super) fn is_old(&self) -> bool {
+        self.key_deletes_are_unordered
+    }
+
     /// Whether `new` replaces `old`, an earlier log record.
     pub(super) fn beats_logged(&self, old: Stamp<'_>, new: Stamp<'_>) -> bool {
         match (old.kind, new.kind) {
@@ -175,6 +180,6 @@ fn is_not_older(old: Stamp<'_>, new: Stamp<'_>) -> bool {
 
 fn needs_java(what: &str, name: &str) -> Error {
     Error::unsupported(format!(
-        "its logs are merged by the {what} {name}, which only Java can run: compact the table with Java Hudi first"
+        "its records are merged by the {what} {name}, which only Java can run: update and compact it with Java Hudi"
     ))
 }

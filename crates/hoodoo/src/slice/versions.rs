@@ -14,6 +14,9 @@ pub(super) const STAMP_COLUMNS: usize = 4;
 /// The columns before the table's.
 pub(super) const OWN_COLUMNS: usize = STAMP_COLUMNS + 1;
 
+/// Base rows stand before this position, and all other versions from it on.
+pub(super) const FIRST_LOG_POSITION: u64 = 1 << 63;
+
 /// What is known of some rows besides their values.
 pub(super) struct Labels {
     /// Equal for the versions of one record.
