@@ -41,6 +41,7 @@ impl Common {
         if let Some(count) = self.threads {
             options.set(keys::THREADS.name(), &count.to_string())?;
         }
+        crate::allocator::keep_within(options.memory_cap());
         Ok(options)
     }
 }

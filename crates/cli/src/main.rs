@@ -1,5 +1,6 @@
 //! The `hoodoo` command.
 
+mod allocator;
 mod commands;
 mod common;
 mod output;
@@ -12,10 +13,6 @@ use hoodoo::ErrorKind;
 
 use crate::commands::Command;
 use crate::common::Common;
-
-/// Page buffers come and go by the megabyte; the system allocator would map and unmap each one.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Clusters and reads Apache Hudi tables without a JVM.
 #[derive(Parser)]

@@ -3,6 +3,8 @@
 
 mod cluster;
 #[cfg(target_os = "linux")]
+mod limits;
+#[cfg(target_os = "linux")]
 mod many_logs;
 mod read;
 mod verify;

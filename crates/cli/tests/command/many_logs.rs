@@ -1,9 +1,7 @@
 //! A file group whose logs are larger than the memory cap.
 
-use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::fs::File;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
@@ -11,6 +9,8 @@ use arrow::ipc::reader::StreamReader;
 use hoodoo_format::wrapped::Wrapped;
 use hoodoo_testkit::{TestTable, columns, file_id};
 use tempfile::TempDir;
+
+use crate::limits::run_under_cap;
 
 const CAP_MIB: u64 = 256;
 const LOGS: i64 = 500;
@@ -48,27 +48,10 @@ fn table_of_many_logs() -> (TestTable, Vec<Option<i64>>) {
     (table, versions)
 }
 
-/// Runs the command under the cap, and checks the most memory that the kernel saw it hold.
-fn run_under_cap(table: &TestTable, verb: &str, flags: &[&str]) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hoodoo"));
-    command.args([verb, table.location(), "--memory", &format!("{CAP_MIB}MiB")]).args(flags);
-    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-    let mut peak_kib = 0;
-    while child.try_wait().unwrap().is_none() {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak_kib = peak.map_or(peak_kib, |peak| peak.trim().parse().unwrap());
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    assert!(child.wait().unwrap().success());
-    println!("{verb} peaked at {} MiB", peak_kib >> 10);
-    assert!((1..CAP_MIB << 10).contains(&peak_kib), "{verb} peaked at {peak_kib} KiB");
-}
-
 fn read_versions(table: &TestTable) -> Vec<Option<i64>> {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("rows.arrow");
-    run_under_cap(table, "read", &["--output", path.to_str().unwrap()]);
+    run_under_cap(CAP_MIB, table, "read", &["--output", path.to_str().unwrap()]);
     let mut versions = vec![None; KEYS as usize];
     for batch in StreamReader::try_new_buffered(File::open(path).unwrap(), None).unwrap() {
         let batch = batch.unwrap();
@@ -90,7 +73,7 @@ fn l6_five_hundred_logs_merge_under_the_cap() {
     assert_eq!(table.slices()[0].logs.len() as i64, LOGS);
     assert!(read_versions(&table) == expected);
 
-    run_under_cap(&table, "cluster", &[]);
+    run_under_cap(CAP_MIB, &table, "cluster", &[]);
     assert!(table.slices().iter().all(|slice| slice.logs.is_empty()));
     assert!(read_versions(&table) == expected);
 }

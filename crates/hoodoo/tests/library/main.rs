@@ -9,5 +9,6 @@ mod metadata;
 mod other_writers;
 mod planning;
 mod recovery;
+mod rewriting;
 mod runs;
 mod verify;
