@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 /// The least cap that a job can keep to.
 pub const LEAST_CAP: u64 = 64 << 20;
 
-/// The program itself, its stacks, the timeline and what the allocator holds back.
-const PROCESS_BYTES: u64 = 24 << 20;
+/// The program itself, which is far larger unoptimised, its stacks and the timeline.
+const PROCESS_BYTES: u64 = if cfg!(debug_assertions) { 48 << 20 } else { 28 << 20 };
 
 /// Half of what the machine, or the container around this process, allows.
 pub fn default_cap() -> u64 {
@@ -23,7 +23,7 @@ pub fn working_bytes(cap: u64) -> Result<u64> {
     if cap < LEAST_CAP {
         return Err(Error::usage(format!("the memory cap must be at least {} MiB", LEAST_CAP >> 20)));
     }
-    // Freed blocks are not reused perfectly.
+    // The rest is for the codecs and page buffers of each thread, and for freed blocks not yet reused.
     Ok((cap - PROCESS_BYTES) / 4 * 3)
 }
 
