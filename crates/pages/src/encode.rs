@@ -30,7 +30,7 @@ pub struct Encoder {
     page_rows: usize,
     page_bytes: usize,
     dictionary_bytes: usize,
-    finds_bounds: bool,
+    is_for_file: bool,
     allowance: u64,
     spent: AtomicU64,
 }
@@ -44,7 +44,7 @@ impl Encoder {
             page_rows: 20_000,
             page_bytes: 1 << 20,
             dictionary_bytes: usize::MAX,
-            finds_bounds: true,
+            is_for_file: true,
             allowance: u64::MAX,
             spent,
         }
@@ -58,7 +58,7 @@ impl Encoder {
             page_rows: 4096,
             page_bytes: 128 << 10,
             dictionary_bytes: 128 << 10,
-            finds_bounds: false,
+            is_for_file: false,
             ..Self::new(Codec::Uncompressed.into())
         }
     }
@@ -70,7 +70,10 @@ impl Encoder {
 
     /// Encodes `rows` of `column`.
     pub fn encode(&self, column: &Column<'_>, rows: &Picks<'_>) -> Result<EncodedChunk> {
+        // parquet-mr never gives fixed-length bytes a dictionary, and Flink fails on a decimal that has one.
+        let must_be_plain = self.is_for_file && matches!(column.leaf.kind, Kind::Fixed(_) | Kind::Decimal(_));
         if let Values::Ids { ids, dictionary } = &column.values
+            && !must_be_plain
             && let Some(chunk) = self.dictionary_chunk(column, ids, dictionary.entries(), rows)?
         {
             return Ok(chunk);
@@ -181,7 +184,7 @@ impl Encoder {
                 hybrid::encode(&ids, width, raw);
             })?;
             let value = |id: u16| entries.get(used[usize::from(id)] as usize);
-            let bounds = (self.finds_bounds && !ids.is_empty()).then(|| {
+            let bounds = (self.is_for_file && !ids.is_empty()).then(|| {
                 let (min, max) = ids.iter().fold((u16::MAX, 0), |(min, max), &id| (min.min(id), max.max(id)));
                 Bounds::new(value(min), value(max))
             });
@@ -227,7 +230,7 @@ impl Encoder {
                 return Ok(false);
             }
             let bounds =
-                self.finds_bounds.then(|| plain::bounds_of(kind, &raw[block.encoded.len()..])).flatten();
+                self.is_for_file.then(|| plain::bounds_of(kind, &raw[block.encoded.len()..])).flatten();
             if kind == Kind::Boolean {
                 let bytes = raw.split_off(block.encoded.len());
                 raw.extend(

@@ -82,6 +82,8 @@ fn check(schema: &FileSchema, file: &Bytes, expected: &RecordBatch, random: &mut
 
     let metadata = files::reader(file).metadata().clone();
     for (column, chunk) in files::shredded(schema, expected).iter().zip(metadata.row_group(0).columns()) {
+        let is_fixed = matches!(column.leaf().kind, Kind::Fixed(_) | Kind::Decimal(_));
+        assert!(!is_fixed || chunk.dictionary_page_offset().is_none(), "Flink cannot read such a dictionary");
         if column.leaf().max_repetition > 0 {
             continue;
         }
