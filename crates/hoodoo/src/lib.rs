@@ -19,6 +19,7 @@ pub mod storage;
 pub mod table;
 pub mod timeline;
 mod txn;
+mod upkeep;
 pub mod verify;
 pub mod view;
 

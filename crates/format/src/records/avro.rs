@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use apache_avro::schema::{NamesRef, ResolvedSchema};
 use apache_avro::types::Value as Avro;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{Reader, Schema, Writer};
@@ -28,15 +29,7 @@ pub trait Record: Serialize + DeserializeOwned + Default {
         if bytes.is_empty() {
             return Ok(Self::default());
         }
-        let mut json = if bytes.starts_with(MAGIC) {
-            let record = Reader::new(bytes).map_err(malformed)?.next();
-            let record = record.ok_or_else(|| Error::malformed("the Avro container holds no record"))?;
-            Json::try_from(record.map_err(malformed)?).map_err(malformed)?
-        } else {
-            serde_json::from_slice(bytes).map_err(malformed)?
-        };
-        drop_nulls(&mut json);
-        serde_json::from_value(json).map_err(malformed)
+        serde_json::from_value(to_json(bytes)?).map_err(malformed)
     }
 
     /// Writes an Avro container.
@@ -44,11 +37,29 @@ pub trait Record: Serialize + DeserializeOwned + Default {
         let declared = self.schema();
         let header = header(&declared).map_err(malformed)?;
         let schema = Schema::parse_str(&declared.to_string()).map_err(malformed)?;
-        let record = conform(serde_json::to_value(self).map_err(malformed)?, &schema)?;
+        let record = to_value(serde_json::to_value(self).map_err(malformed)?, &schema)?;
         let mut writer = Writer::append_to(&schema, header, SYNC_MARKER).map_err(malformed)?;
         writer.unvalidated_append_value(record).map_err(malformed)?;
         writer.into_inner().map_err(malformed)
     }
+}
+
+/// The record in an Avro container or in JSON, without its null fields.
+pub(super) fn to_json(bytes: &[u8]) -> Result<Json> {
+    let mut json = if bytes.starts_with(MAGIC) {
+        let record = Reader::new(bytes).map_err(malformed)?.next();
+        let record = record.ok_or_else(|| Error::malformed("the Avro container holds no record"))?;
+        Json::try_from(record.map_err(malformed)?).map_err(malformed)?
+    } else {
+        serde_json::from_slice(bytes).map_err(malformed)?
+    };
+    drop_nulls(&mut json);
+    Ok(json)
+}
+
+/// `json` as a value of `schema`.
+pub(super) fn to_value(json: Json, schema: &Schema) -> Result<Avro> {
+    conform(json, schema, ResolvedSchema::try_from(schema).map_err(malformed)?.get_names())
 }
 
 pub(super) fn malformed(error: impl ToString) -> Error {
@@ -77,28 +88,32 @@ fn drop_nulls(json: &mut Json) {
 }
 
 /// One pass over the value, where the library's resolution tries each union branch on a copy.
-fn conform(json: Json, schema: &Schema) -> Result<Avro> {
+fn conform(json: Json, schema: &Schema, names: &NamesRef) -> Result<Avro> {
     Ok(match (schema, json) {
+        (Schema::Ref { name }, json) => {
+            conform(json, names.get(name).ok_or_else(|| malformed(format!("{name} is undefined")))?, names)?
+        }
         (Schema::Union(union), json) => {
             let mut branches = (0..).zip(union.variants());
             let fitting = branches.find(|(_, branch)| matches!(branch, Schema::Null) == json.is_null());
             let (index, branch) = fitting.ok_or_else(|| Error::malformed("a union lacks a null branch"))?;
-            Avro::Union(index, Box::new(conform(json, branch)?))
+            Avro::Union(index, Box::new(conform(json, branch, names)?))
         }
         (Schema::Record(record), Json::Object(mut values)) => {
             let fields = record.fields.iter().map(|field| {
                 let value = values.swap_remove(&field.name).or_else(|| field.default.clone());
-                Ok((field.name.clone(), conform(value.unwrap_or_default(), &field.schema)?))
+                Ok((field.name.clone(), conform(value.unwrap_or_default(), &field.schema, names)?))
             });
             Avro::Record(fields.collect::<Result<_>>()?)
         }
         (Schema::Map(map), Json::Object(values)) => {
-            let entries = values.into_iter().map(|(key, value)| Ok((key, conform(value, &map.types)?)));
+            let entries =
+                values.into_iter().map(|(key, value)| Ok((key, conform(value, &map.types, names)?)));
             Avro::Map(entries.collect::<Result<_>>()?)
         }
-        (Schema::Array(array), Json::Array(items)) => {
-            Avro::Array(items.into_iter().map(|item| conform(item, &array.items)).collect::<Result<_>>()?)
-        }
+        (Schema::Array(array), Json::Array(items)) => Avro::Array(
+            items.into_iter().map(|item| conform(item, &array.items, names)).collect::<Result<_>>()?,
+        ),
         (_, json) => Avro::try_from(json).map_err(malformed)?.resolve(schema).map_err(malformed)?,
     })
 }

@@ -2,36 +2,36 @@
 
 use serde_json::{Value, json};
 
-fn record(name: &str, fields: impl IntoIterator<Item = Value>) -> Value {
+pub(super) fn record(name: &str, fields: impl IntoIterator<Item = Value>) -> Value {
     let fields = Vec::from_iter(fields);
     json!({"type": "record", "name": name, "namespace": "org.apache.hudi.avro.model", "fields": fields})
 }
 
-fn string() -> Value {
+pub(super) fn string() -> Value {
     json!({"type": "string", "avro.java.string": "String"})
 }
 
-fn array(items: impl Into<Value>) -> Value {
+pub(super) fn array(items: impl Into<Value>) -> Value {
     json!({"type": "array", "items": items.into()})
 }
 
-fn map(values: impl Into<Value>) -> Value {
+pub(super) fn map(values: impl Into<Value>) -> Value {
     json!({"type": "map", "values": values.into(), "avro.java.string": "String"})
 }
 
-fn required(name: &str, schema: impl Into<Value>) -> Value {
+pub(super) fn required(name: &str, schema: impl Into<Value>) -> Value {
     json!({"name": name, "type": schema.into()})
 }
 
-fn defaulted(name: &str, schema: Value, default: Value) -> Value {
+pub(super) fn defaulted(name: &str, schema: Value, default: Value) -> Value {
     json!({"name": name, "type": schema, "default": default})
 }
 
-fn optional(name: &str, schema: impl Into<Value>) -> Value {
+pub(super) fn optional(name: &str, schema: impl Into<Value>) -> Value {
     defaulted(name, json!(["null", schema.into()]), Value::Null)
 }
 
-fn version() -> Value {
+pub(super) fn version() -> Value {
     defaulted("version", json!(["int", "null"]), json!(1))
 }
 
@@ -145,7 +145,7 @@ pub(super) fn compaction_plan() -> Value {
     record("HoodieCompactionPlan", fields)
 }
 
-fn instant_info() -> Value {
+pub(super) fn instant_info() -> Value {
     record("HoodieInstantInfo", [required("commitTime", string()), required("action", string())])
 }
 

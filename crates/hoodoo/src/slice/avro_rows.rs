@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::budget::BATCH_ROWS;
 use super::parquet_rows::decoding;
-use super::region::Region;
 use crate::error::{Context, Error, Result};
 use crate::schema::Conformer;
+use crate::storage::region::Region;
 
 /// Decodes one block after another, and keeps its decoder for as long as they need the same one.
 #[derive(Default)]

@@ -7,9 +7,9 @@ use hoodoo_format::instant::Layout;
 use hoodoo_format::log::{Block, BlockKind, Damage, Entry, HeaderKey, Scanner};
 use hoodoo_format::records::CommitMetadata;
 
-use super::region::Region;
 use crate::error::{Context, Error, Result};
 use crate::storage::Storage;
+use crate::storage::region::Region;
 use crate::timeline::Timeline;
 use crate::view::{FileSlice, LogFile};
 

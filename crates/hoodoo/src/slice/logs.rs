@@ -10,9 +10,9 @@ use super::budget::{BATCH_ROWS, Budget};
 use super::labeller::{Labeller, Source};
 use super::merge::Merger;
 use super::parquet_rows::ParquetRows;
-use super::region::Region;
 use crate::error::{Error, Result};
 use crate::schema::{Calendar, Conformer, TableSchema};
+use crate::storage::region::Region;
 
 pub(super) struct LogReader<'a> {
     pub(super) schema: &'a TableSchema,

@@ -13,9 +13,9 @@ use parquet::basic::{Encoding, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::budget::{BATCH_ROWS, Budget, cuts, row_weights};
-use super::region::Region;
 use crate::error::{Error, Result};
 use crate::schema::{Calendar, Conformer, INT96_ZONE, TableSchema, names, rebuilt};
+use crate::storage::region::Region;
 
 /// Yields batches in the file's own types, each small enough once it is conformed.
 pub(super) struct ParquetRows {

@@ -4,6 +4,7 @@
 //! durable when the call returns.
 
 mod local;
+pub(crate) mod region;
 mod upload;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use futures::executor::block_on;
+use hoodoo_format::names::split;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
@@ -30,6 +32,13 @@ pub struct FileInfo {
     pub size: u64,
     /// When it was last written, by the store's clock.
     pub modified: DateTime<Utc>,
+}
+
+impl FileInfo {
+    /// Stands in for a file that has been deleted.
+    pub(crate) fn absent(name: &str) -> Self {
+        Self { name: name.to_owned(), size: 0, modified: DateTime::UNIX_EPOCH }
+    }
 }
 
 impl From<ObjectMeta> for FileInfo {
@@ -182,14 +191,46 @@ impl Storage {
 
     /// Deletes a file, and says whether there was one.
     pub fn delete(&self, path: &str) -> Result<bool> {
-        let deleted = found(block_on(self.store.delete(&self.key(path)?)));
-        let deleted = deleted.context(|| self.doing("delete", path))?.is_some();
-        self.remove_checksum_sidecar(path)?;
-        if let Some(root) = self.folder.as_ref().filter(|_| deleted) {
-            // Unsynced, a rolled-back file could return after a power cut and become live.
-            local::sync_parent(&root.join(path)).context(|| self.doing("delete", path))?;
+        let deleted = self.unlink(path)?;
+        if deleted {
+            self.sync_removal(path)?;
         }
         Ok(deleted)
+    }
+
+    /// Deletes files in order, waiting for the disk only once for each run of them in one folder.
+    pub fn delete_all(&self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let mut unsynced: Option<String> = None;
+        for path in paths {
+            let path = path.as_ref();
+            if let Some(earlier) = unsynced.take_if(|earlier| split(earlier).0 != split(path).0) {
+                self.sync_removal(&earlier)?;
+            }
+            if self.unlink(path)? {
+                unsynced = Some(path.to_owned());
+            }
+        }
+        unsynced.map_or(Ok(()), |path| self.sync_removal(&path))
+    }
+
+    /// Removes a folder, and then those above it, for as long as they are empty.
+    pub(crate) fn prune_folder(&self, folder: &str) {
+        let Some(root) = self.folder.as_ref().filter(|_| self.key(folder).is_ok()) else { return };
+        let mut folders = FsPath::new(folder).ancestors().filter(|folder| !folder.as_os_str().is_empty());
+        // The first that is not empty ends it, and an empty one that stays does no harm.
+        let _ = folders.try_for_each(|folder| std::fs::remove_dir(root.join(folder)));
+    }
+
+    fn unlink(&self, path: &str) -> Result<bool> {
+        let deleted = found(block_on(self.store.delete(&self.key(path)?)));
+        let deleted = deleted.context(|| self.doing("delete", path))?.is_some();
+        self.remove_checksum_sidecar(path).map(|()| deleted)
+    }
+
+    /// Unsynced, a rolled-back file could return after a power cut and become live.
+    fn sync_removal(&self, path: &str) -> Result<()> {
+        let Some(root) = &self.folder else { return Ok(()) };
+        local::sync_parent(&root.join(path)).context(|| self.doing("delete", path))
     }
 
     /// Deletes a folder and all in it. A power cut may undo this, so it suits scratch folders only.

@@ -6,73 +6,110 @@ use std::sync::OnceLock;
 use arrow::array::AsArray;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
+use hoodoo_format::records::{HistoryFile, HistoryName, Manifest};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use serde::Deserialize;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::RowGroupMetaData;
 
 use crate::error::{Context, Error, Result};
 use crate::storage::Storage;
+use crate::storage::region::Region;
+
+/// The file that holds the number of the current manifest.
+pub(crate) const VERSION_FILE: &str = "_version_";
+/// What stands before a manifest's number in its name.
+pub(crate) const MANIFEST_PREFIX: &str = "manifest_";
 
 const COLUMNS: [&str; 2] = ["instantTime", "completionTime"];
 
-/// Nothing is read until a time is asked for, and then only the files that may hold it.
+/// The number and content of the current manifest in `folder`; 0 and nothing before the first.
+pub(crate) fn current_manifest(folder: &Storage) -> Result<(u64, Manifest)> {
+    let published = folder.get_opt(VERSION_FILE)?;
+    let number = match published.and_then(|text| str::from_utf8(&text).ok()?.trim().parse::<u64>().ok()) {
+        Some(number) => Some(number),
+        None => folder.list("")?.files.iter().filter_map(|file| manifest_number(&file.name)).max(),
+    };
+    number.map_or_else(|| Ok(Default::default()), |number| Ok((number, read_manifest(folder, number)?)))
+}
+
+pub(crate) fn manifest_number(name: &str) -> Option<u64> {
+    name.strip_prefix(MANIFEST_PREFIX)?.parse().ok()
+}
+
+pub(crate) fn read_manifest(folder: &Storage, number: u64) -> Result<Manifest> {
+    let name = format!("{MANIFEST_PREFIX}{number}");
+    serde_json::from_slice(&folder.get(&name)?).context(|| format!("{} is damaged", folder.uri(&name)))
+}
+
+/// Nothing is read until a time is asked for, and then only two columns of the row groups that may hold it.
 #[derive(Debug)]
-pub(super) struct History {
+pub(crate) struct History {
     folder: Storage,
-    files: OnceLock<Result<Vec<HistoryFile>>>,
+    files: Lazy<Vec<(HistoryFile, Lazy<Opened>)>>,
 }
 
-#[derive(Deserialize)]
-struct Manifest {
-    files: Vec<HistoryFile>,
+type Lazy<T> = OnceLock<Result<T>>;
+
+#[derive(Debug)]
+struct Opened {
+    file: Region,
+    footer: ArrowReaderMetadata,
+    /// For each row group.
+    completions: Vec<Lazy<HashMap<String, String>>>,
 }
 
-#[derive(Debug, Deserialize)]
-struct HistoryFile {
-    /// `<least time>_<greatest time>_<level>.parquet`.
-    #[serde(rename = "fileName")]
-    name: String,
-    #[serde(skip)]
-    completions: OnceLock<Result<HashMap<String, String>>>,
+fn force<T>(cell: &Lazy<T>, read: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(read).as_ref().map_err(Clone::clone)
 }
 
 impl History {
-    pub(super) fn new(folder: Storage) -> Self {
+    pub(crate) fn new(folder: Storage) -> Self {
         Self { folder, files: OnceLock::new() }
     }
 
-    pub(super) fn completion_time(&self, time: &str) -> Result<Option<String>> {
+    pub(crate) fn completion_time(&self, time: &str) -> Result<Option<String>> {
         let damaged = |name| format!("cannot read the archived timeline in {}", self.folder.uri(name));
-        let files = self.files.get_or_init(|| self.live_files().context(|| damaged("")));
-        for file in files.as_ref().map_err(Clone::clone)?.iter().filter(|file| file.may_hold(time)) {
-            let read = || self.completions(&file.name).context(|| damaged(&file.name));
-            if let Some(found) = file.completions.get_or_init(read).as_ref().map_err(Clone::clone)?.get(time)
-            {
+        let live = || {
+            let (_, manifest) = current_manifest(&self.folder)?;
+            Ok(manifest.files.into_iter().map(|file| (file, Lazy::new())).collect())
+        };
+        for (file, opened) in force(&self.files, live).context(|| damaged(""))? {
+            let name = HistoryName::parse(&file.file_name);
+            if name.is_none_or(|name| (name.least..=name.greatest).contains(&time)) {
+                let found = force(opened, || self.open(file)).and_then(|opened| opened.find(time));
+                if let Some(found) = found.context(|| damaged(&file.file_name))? {
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn open(&self, file: &HistoryFile) -> Result<Opened> {
+        let file = Region::file(&self.folder, file.file_name.clone(), file.file_len);
+        let footer = ArrowReaderMetadata::load(&file, Default::default())?;
+        let completions = footer.metadata().row_groups().iter().map(|_| Lazy::new()).collect();
+        Ok(Opened { file, footer, completions })
+    }
+}
+
+impl Opened {
+    fn find(&self, time: &str) -> Result<Option<String>> {
+        let groups = self.footer.metadata().row_groups().iter().zip(&self.completions).enumerate();
+        for (index, (_, completions)) in groups.filter(|(_, (group, _))| may_hold(group, time)) {
+            if let Some(found) = force(completions, || self.read(index))?.get(time) {
                 return Ok(Some(found.clone()));
             }
         }
         Ok(None)
     }
 
-    fn live_files(&self) -> Result<Vec<HistoryFile>> {
-        let published = self.folder.get_opt("_version_")?;
-        let version = match published.and_then(|text| str::from_utf8(&text).ok()?.trim().parse::<u64>().ok())
-        {
-            Some(version) => Some(version),
-            None => {
-                let files = self.folder.list("")?.files;
-                files.iter().filter_map(|file| file.name.strip_prefix("manifest_")?.parse().ok()).max()
-            }
-        };
-        let Some(version) = version else { return Ok(Vec::new()) };
-        Ok(serde_json::from_slice::<Manifest>(&self.folder.get(&format!("manifest_{version}"))?)?.files)
-    }
-
-    fn completions(&self, name: &str) -> Result<HashMap<String, String>> {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(self.folder.get(name)?)?;
+    fn read(&self, row_group: usize) -> Result<HashMap<String, String>> {
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.footer.clone());
         let projection = ProjectionMask::columns(builder.parquet_schema(), COLUMNS);
         let mut completions = HashMap::new();
-        for batch in builder.with_projection(projection).build()? {
+        for batch in builder.with_projection(projection).with_row_groups(vec![row_group]).build()? {
             let batch = batch?;
             let [times, completed] = COLUMNS.map(|name| {
                 let column = batch.column_by_name(name);
@@ -87,9 +124,9 @@ impl History {
     }
 }
 
-impl HistoryFile {
-    fn may_hold(&self, time: &str) -> bool {
-        let mut bounds = self.name.split('_');
-        bounds.next().is_none_or(|least| least <= time) && bounds.next().is_none_or(|most| time <= most)
-    }
+fn may_hold(group: &RowGroupMetaData, time: &str) -> bool {
+    let times = group.columns().iter().find(|column| column.column_descr().name() == COLUMNS[0]);
+    let bounds = times.and_then(|times| times.statistics());
+    let bounds = bounds.and_then(|bounds| bounds.min_bytes_opt().zip(bounds.max_bytes_opt()));
+    bounds.is_none_or(|(least, greatest)| (least..=greatest).contains(&time.as_bytes()))
 }

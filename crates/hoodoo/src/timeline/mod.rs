@@ -1,6 +1,6 @@
 //! The active timeline, as one listing showed it.
 
-mod history;
+pub(crate) mod history;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;

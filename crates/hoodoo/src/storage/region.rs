@@ -26,11 +26,11 @@ impl Region {
         Self { storage: storage.clone(), path, range: 0..size, held: None }
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.range.end - self.range.start
     }
 
-    pub(super) fn part(&self, range: Range<u64>) -> Result<Self> {
+    pub(crate) fn part(&self, range: Range<u64>) -> Result<Self> {
         if range.start > range.end || range.end > self.size() {
             return Err(Error::failed(format!("bytes {} to {} lie outside it", range.start, range.end)));
         }
@@ -43,14 +43,14 @@ impl Region {
     }
 
     /// Fetches the region in one request, if it has at most `bytes`.
-    pub(super) fn held_up_to(self, bytes: usize) -> Result<Self> {
+    pub(crate) fn held_up_to(self, bytes: usize) -> Result<Self> {
         if self.size() > bytes as u64 {
             return Ok(self);
         }
         Ok(Self { held: Some(self.read(0..self.size())?), ..self })
     }
 
-    pub(super) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+    pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let part = self.part(range)?;
         part.held.map_or_else(|| self.storage.get_range(&self.path, part.range), Ok)
     }
