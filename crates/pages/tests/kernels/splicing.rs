@@ -106,7 +106,7 @@ fn dictionaries_too_large_to_merge_become_plain() {
         files::rows_of(files::reader(&output)),
         concat_batches(&batches[0].schema(), &batches).unwrap()
     );
-    assert!(matches!(spliced(&inputs, &encoder.within(1 << 20)), Err(Error::OverAllowance)));
+    assert!(matches!(spliced(&inputs, &encoder.within(100 << 10)), Err(Error::OverAllowance)));
 }
 
 #[test]
