@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod datafile;
 mod error;
 pub mod inspect;
+pub mod keys;
 mod lanes;
 pub mod memory;
 mod merge;

@@ -51,6 +51,20 @@ macro_rules! both {
     };
 }
 
+/// A setting of the timestamp key generator, under its name and its older one.
+macro_rules! timebased {
+    ($key:literal, $kind:expr $(, $flink:literal)?) => {[
+        (concat!("hoodie.keygen.timebased.", $key), $kind),
+        (concat!("hoodie.deltastreamer.keygen.timebased.", $key), $kind),
+        $(($flink, $kind))?
+    ]};
+}
+
+const TIME_TYPES: Kind =
+    Choice(&["UNIX_TIMESTAMP", "EPOCHMILLISECONDS", "EPOCHMICROSECONDS", "SCALAR", "DATE_STRING", "MIXED"]);
+const TIME_UNITS: Kind =
+    Choice(&["NANOSECONDS", "MICROSECONDS", "MILLISECONDS", "SECONDS", "MINUTES", "HOURS", "DAYS"]);
+const BUCKET_ENGINES: Kind = Choice(&["SIMPLE", "CONSISTENT_HASHING"]);
 const FILTER_MODES: Kind = Choice(&["NONE", "RECENT_DAYS", "SELECTED_PARTITIONS", "DAY_ROLLING"]);
 const CODECS: Kind = Choice(&["uncompressed", "none", "snappy", "gzip", "zstd", "lz4", "lz4_raw"]);
 
@@ -64,6 +78,73 @@ options! {
         THREADS: usize, [("hoodoo.threads", Count)];
         /// The folder for data that does not fit in memory. By default, the system's temporary folder.
         SPILL_DIR: String, [("hoodie.memory.spillable.map.path", Text)];
+    }
+    "Keys and partitions" {
+        /// The fields of the record key, as a comma list. Without any, keys are generated and rows can only be
+        /// added. `--key` sets it.
+        KEY_FIELDS: String, [("hoodie.datasource.write.recordkey.field", Text)];
+        /// The partition fields, as a comma list; under the custom generator each is `name:SIMPLE` or
+        /// `name:TIMESTAMP`. `--partition-by` sets it.
+        PARTITION_FIELDS: String, [("hoodie.datasource.write.partitionpath.field", Text)];
+        /// The key generator: `SIMPLE`, `COMPLEX`, `NON_PARTITION`, `TIMESTAMP`, `CUSTOM`, or Hudi's class for
+        /// one of them. By default the fields decide.
+        KEY_GENERATOR: String, [("hoodie.datasource.write.keygenerator.class", Text), ("hoodie.datasource.write.keygenerator.type", Text)];
+        /// Whether folders are named `field=value`.
+        HIVE_STYLE: bool = "false", [("hoodie.datasource.write.hive_style_partitioning", Flag)];
+        /// Whether `/`, `%`, `:` and the like are percent-encoded in folder names.
+        URL_ENCODE: bool = "false", [("hoodie.datasource.write.partitionpath.urlencode", Flag)];
+        /// Whether a lone partition value such as `2026-07-03` becomes the folders `2026/07/03`.
+        SPLIT_DATES: bool = "false", [("hoodie.datasource.write.slash.separated.date.partitioning", Flag)];
+        /// Whether timestamps in keys are spelled `2024-01-17 10:00:00.0` and not as numbers. Stored keys win.
+        CONSISTENT_TIMESTAMPS: bool = "false", [("hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled", Flag)];
+        /// Whether the complex generator spells a lone key field `42` and not `id:42`, in table versions 6
+        /// and 8. Stored keys win.
+        BARE_COMPLEX_KEY: bool = "true", [("hoodie.write.complex.keygen.new.encoding", Flag)];
+        /// What a partition field that is taken as a time holds. By default its type decides.
+        TIME_TYPE: String, timebased!("timestamp.type", TIME_TYPES);
+        /// The unit of a `SCALAR` time.
+        TIME_UNIT: String = "SECONDS", timebased!("timestamp.scalar.time.unit", TIME_UNITS);
+        /// The Joda patterns that times in text may have.
+        TIME_INPUT_FORMATS: String, timebased!("input.dateformat", Text);
+        /// The regular expression that separates those patterns.
+        TIME_INPUT_DELIMITER: String = ",", timebased!("input.dateformat.list.delimiter.regex", Text);
+        /// The Joda pattern of the folders. By default `yyyyMMddHH` for a timestamp and `yyyyMMdd` for a date.
+        TIME_OUTPUT_FORMAT: String, timebased!("output.dateformat", Text, "write.partition.format");
+        /// The zone of times in text that name none. In a new table, by default the output zone.
+        TIME_INPUT_ZONE: String, timebased!("input.timezone", Text);
+        /// The zone of the folders. In a new table, by default the input zone or UTC.
+        TIME_OUTPUT_ZONE: String, timebased!("output.timezone", Text);
+        /// Both zones at once. It wins over them.
+        TIME_ZONE: String, timebased!("timezone", Text);
+    }
+    "Indexes" {
+        /// The index: `FLINK_STATE`, `BUCKET`, `GLOBAL_RECORD_LEVEL_INDEX`, `RECORD_LEVEL_INDEX`, or one of
+        /// Spark's names. By default, the one that the table shows. `BLOOM` and `GLOBAL_BLOOM` keep the key
+        /// filters of new files useful at any size.
+        INDEX_TYPE: String, both!("index.type", Text);
+        /// Whether a key is unique in the whole table, so that a record with a new partition value moves. By
+        /// default true in tables that Hoodoo or Flink made, and false in others.
+        GLOBAL_KEYS: bool, [("index.global.enabled", Flag)];
+        /// The kind of bucket index. By default, the one that the table shows, else `SIMPLE`.
+        BUCKET_ENGINE: String, [("hoodie.index.bucket.engine", BUCKET_ENGINES), ("hoodie.bucket.index.engine", BUCKET_ENGINES)];
+        /// The buckets in each partition. By default 4 in a new table; an existing one's count is checked
+        /// against its keys.
+        BUCKETS: u64, [("hoodie.bucket.index.num.buckets", Count)];
+        /// The key fields that choose the bucket. By default, all.
+        BUCKET_FIELDS: String, [("hoodie.bucket.index.hash.field", Text)];
+        /// With consistent hashing, the most buckets that splits may make in a partition. By default the
+        /// bucket count, so that nothing splits.
+        MOST_BUCKETS: u64, [("hoodie.bucket.index.max.num.buckets", Count)];
+        /// The fewest buckets that merges may leave. By default the bucket count.
+        FEWEST_BUCKETS: u64, [("hoodie.bucket.index.min.num.buckets", Count)];
+        /// A bucket splits when it is larger than this many times the largest size of a base file.
+        SPLIT_THRESHOLD: String = "2.0", [("hoodie.bucket.index.split.threshold", Text)];
+        /// Neighbouring buckets merge while together they are at most this many times that size.
+        MERGE_THRESHOLD: String = "0.2", [("hoodie.bucket.index.merge.threshold", Text)];
+        /// Whether plans merge small buckets.
+        MERGE_BUCKETS: bool = "false", [("hoodoo.bucket.index.merge.enabled", Flag)];
+        /// Whether plans rewrite the buckets that they do not resize, to sort them.
+        SORT_BUCKETS: bool = "false", [("hoodoo.bucket.index.sort.enabled", Flag)];
     }
     "Clustering plans" {
         /// The planning strategy: `size` or `single-file-sort`. The names of Hudi's size-based, stream-copy,
@@ -84,11 +165,6 @@ options! {
         SORT_COLUMNS: String, both!("clustering.plan.strategy.sort.columns", Text);
         /// How several sort columns combine. `--layout` sets it.
         LAYOUT: String = "linear", [("hoodie.layout.optimize.strategy", Choice(&["linear", "zorder", "hilbert"]))];
-        /// The index that the table's writers use. `BUCKET` marks a bucket table whose file ids do not show
-        /// it. `BLOOM` and `GLOBAL_BLOOM` keep the key filters of new files useful at any size.
-        INDEX_TYPE: String, both!("index.type", Text);
-        /// The kind of bucket index. A table with consistent hashing is left alone.
-        BUCKET_ENGINE: String = "SIMPLE", [("hoodie.index.bucket.engine", Choice(&["SIMPLE", "CONSISTENT_HASHING"]))];
     }
     "Partitions to cluster" {
         /// A comma list of partition paths. It turns the pattern off.

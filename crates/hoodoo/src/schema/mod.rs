@@ -11,7 +11,7 @@ mod load;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use serde_json::{Value, json};
 
 pub(crate) use self::calendar::{Calendar, INT96_ZONE};
@@ -150,6 +150,18 @@ impl TableSchema {
 
     fn lineage(&self, instant: &str) -> Lineage<'_> {
         self.0.history.as_ref().map_or(Lineage::BY_NAME, |history| history.lineage(instant))
+    }
+}
+
+/// The position and field at each level of a dotted name. A name in another case will do.
+pub(crate) fn field_path<'a>(fields: &'a Fields, dotted: &str) -> Option<Vec<(usize, &'a FieldRef)>> {
+    let (name, rest) = dotted.split_once('.').map_or((dotted, None), |(name, rest)| (name, Some(rest)));
+    let loosely = || fields.iter().enumerate().find(|(_, field)| field.name().eq_ignore_ascii_case(name));
+    let level = fields.find(name).or_else(loosely)?;
+    match (rest, level.1.data_type()) {
+        (None, _) => Some(vec![level]),
+        (Some(rest), DataType::Struct(inner)) => Some([vec![level], field_path(inner, rest)?].concat()),
+        _ => None,
     }
 }
 

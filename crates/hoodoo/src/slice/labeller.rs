@@ -19,7 +19,8 @@ use super::ordering::Ordering;
 use super::rules::{Fill, Kind, Rules};
 use super::versions::{FIRST_LOG_POSITION, Labels, OWN_COLUMNS, Versions, gap_masks};
 use crate::error::{Error, Result};
-use crate::schema::{Conformer, OPERATION_COLUMN, RECORD_KEY, convert, default_values};
+use crate::keys::spell_record_keys;
+use crate::schema::{Conformer, OPERATION_COLUMN, RECORD_KEY, convert, default_values, field_path};
 
 /// A field, perhaps inside structs: the position at each level.
 #[derive(Clone, Debug)]
@@ -27,15 +28,8 @@ struct Path(Vec<usize>);
 
 impl Path {
     fn find<'a>(fields: &'a Fields, dotted: &str) -> Option<(Self, &'a DataType)> {
-        let (name, rest) = dotted.split_once('.').map_or((dotted, None), |(name, rest)| (name, Some(rest)));
-        let loosely = || fields.iter().enumerate().find(|(_, field)| field.name().eq_ignore_ascii_case(name));
-        let (at, field) = fields.find(name).or_else(loosely)?;
-        match (rest, field.data_type()) {
-            (None, data_type) => Some((Self(vec![at]), data_type)),
-            (Some(rest), DataType::Struct(inner)) => Self::find(inner, rest)
-                .map(|(path, data_type)| (Self([vec![at], path.0].concat()), data_type)),
-            _ => None,
-        }
+        let levels = field_path(fields, dotted)?;
+        Some((Self(levels.iter().map(|(at, _)| *at).collect()), levels.last()?.1.data_type()))
     }
 }
 
@@ -251,25 +245,12 @@ impl Labeller {
     fn keys(&self, values: &[ArrayRef]) -> Result<BinaryArray> {
         let mut parts = Vec::new();
         for (name, path) in &self.merging.key {
-            let texts = self.field(values, path)?.map(|part| convert(&part, &DataType::Utf8)).transpose()?;
-            parts.extend(texts.map(|texts| (name, texts.as_string::<i32>().clone())));
+            parts.extend(self.field(values, path)?.map(|part| (name.as_str(), part)));
         }
-        if let [(_, keys)] = &parts[..] {
-            return match keys.null_count() {
-                0 => Ok(keys.clone().into()),
-                _ => Err(Error::failed("a row has no record key")),
-            };
+        match spell_record_keys(&parts)? {
+            keys if keys.null_count() == 0 => Ok(keys.into()),
+            _ => Err(Error::failed("a row has no record key")),
         }
-        let key = |row| {
-            let spelled =
-                parts.iter().map(|(name, texts)| match texts.is_valid(row).then(|| texts.value(row)) {
-                    None => format!("{name}:__null__"),
-                    Some("") => format!("{name}:__empty__"),
-                    Some(text) => format!("{name}:{text}"),
-                });
-            spelled.collect::<Vec<_>>().join(",")
-        };
-        Ok(BinaryArray::from_iter_values((0..values[0].len()).map(key)))
     }
 
     fn gaps(&self, values: &[ArrayRef], is_left_out: &[bool], rows: usize) -> Result<BinaryArray> {
