@@ -4,6 +4,7 @@ pub mod ambient;
 pub mod cluster;
 pub mod datafile;
 mod error;
+pub mod input;
 pub mod inspect;
 pub mod keys;
 mod lanes;

@@ -68,11 +68,15 @@ impl Options {
 
     /// The threads that a verb works on.
     pub fn thread_pool(&self) -> Result<ThreadPool> {
+        ThreadPoolBuilder::new().num_threads(self.threads()).build().map_err(Error::failed)
+    }
+
+    /// How many those are.
+    pub fn threads(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let wanted = self.given(&keys::THREADS).filter(|&threads| threads > 0).unwrap_or_else(cores);
         let affordable = usize::try_from(self.memory_cap() / MEMORY_PER_THREAD).unwrap_or(usize::MAX);
-        let threads = wanted.min(affordable).max(1);
-        ThreadPoolBuilder::new().num_threads(threads).build().map_err(Error::failed)
+        wanted.min(affordable).max(1)
     }
 
     fn set_from(&mut self, source: Source, key: &str, value: &str) -> Result<()> {

@@ -53,7 +53,7 @@ impl Calendar {
     }
 
     /// The values that show the same year, month, day and time in the proleptic Gregorian calendar.
-    pub(super) fn rebase(self, stored: &ArrayRef) -> Result<ArrayRef> {
+    pub(crate) fn rebase(self, stored: &ArrayRef) -> Result<ArrayRef> {
         let per_day: i64 = match stored.data_type() {
             other if !self.is_old(other) => return Ok(Arc::clone(stored)),
             DataType::Timestamp(TimeUnit::Second, _) => 86_400,

@@ -181,7 +181,7 @@ fn sources<'a>(
 }
 
 /// The values that a slice of a list array refers to, and its offsets counted from the first of them.
-fn trimmed(offsets: &OffsetBuffer<i32>, values: &dyn Array) -> (OffsetBuffer<i32>, ArrayRef) {
+pub(crate) fn trimmed(offsets: &OffsetBuffer<i32>, values: &dyn Array) -> (OffsetBuffer<i32>, ArrayRef) {
     let (start, end) = (offsets[0], offsets[offsets.len() - 1]);
     let offsets = if start == 0 { offsets.clone() } else { OffsetBuffer::from_lengths(offsets.lengths()) };
     (offsets, values.slice(start as usize, (end - start) as usize))

@@ -84,7 +84,7 @@ pub(super) fn mismatch(from: &DataType, to: &DataType) -> Error {
 }
 
 /// Arrow's default would turn a value that does not fit into null.
-fn strict_cast(stored: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn strict_cast(stored: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(stored, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 

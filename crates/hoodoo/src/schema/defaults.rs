@@ -23,6 +23,11 @@ pub(crate) fn default_values(field: &Field, rows: usize) -> Result<ArrayRef> {
     }
 }
 
+/// Whether `field` has a default other than null.
+pub(crate) fn has_default(field: &Field) -> bool {
+    field.metadata().contains_key(DEFAULT_KEY)
+}
+
 fn declared(field: &Field) -> Result<Value> {
     Ok(field.metadata().get(DEFAULT_KEY).map_or(Ok(Value::Null), |json| serde_json::from_str(json))?)
 }

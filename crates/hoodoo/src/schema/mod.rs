@@ -15,9 +15,9 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use serde_json::{Value, json};
 
 pub(crate) use self::calendar::{Calendar, INT96_ZONE};
-pub(crate) use self::conform::{Conformer, names};
-pub(crate) use self::convert::convert;
-pub(crate) use self::defaults::{default_values, unscaled};
+pub(crate) use self::conform::{Conformer, names, trimmed};
+pub(crate) use self::convert::{convert, strict_cast};
+pub(crate) use self::defaults::{default_values, has_default, unscaled};
 use self::history::History;
 use self::history::Lineage;
 use crate::error::{Context, Result};
@@ -78,6 +78,13 @@ impl TableSchema {
     /// Reads an Avro record schema, with or without meta columns.
     pub fn from_avro(json: &str) -> Result<Self> {
         Self::assemble(json, Extras::default())
+    }
+
+    /// The same table with the columns of another Avro schema, and without a history of its schema.
+    pub(crate) fn evolved(&self, json: &str) -> Result<Self> {
+        let path_columns = self.path_columns().iter().map(|field| field.name().as_str()).collect();
+        let has_operation = self.meta_columns() > META_COLUMNS.len();
+        Self::assemble(json, Extras { has_operation, path_columns, history: None })
     }
 
     fn assemble(json: &str, extras: Extras<'_>) -> Result<Self> {

@@ -35,7 +35,7 @@ impl Budget {
 }
 
 /// About how many bytes each of `rows` rows takes in `columns`, with every string stored in full.
-pub(super) fn row_weights(columns: &[ArrayRef], rows: usize) -> Vec<usize> {
+pub(crate) fn row_weights(columns: &[ArrayRef], rows: usize) -> Vec<usize> {
     let mut weights = vec![0; rows];
     for column in columns {
         add_weights(column, &mut weights);
@@ -55,7 +55,7 @@ pub(super) fn batch_len(weights: impl Iterator<Item = usize>, bytes: usize) -> u
 }
 
 /// Cuts rows into batches of about `bytes`.
-pub(super) fn cuts(weights: &[usize], bytes: usize) -> Vec<Range<usize>> {
+pub(crate) fn cuts(weights: &[usize], bytes: usize) -> Vec<Range<usize>> {
     let mut start = 0;
     let next = || {
         let rows = start..start + batch_len(weights[start..].iter().copied(), bytes);

@@ -124,13 +124,13 @@ pub(crate) fn decoding<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// About what a chunk takes in memory, but for the strings that a dictionary repeats.
-fn decoded_bytes(chunk: &ColumnChunkMetaData) -> f64 {
+pub(crate) fn decoded_bytes(chunk: &ColumnChunkMetaData) -> f64 {
     let spelled_out = chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size());
     spelled_out as f64 + chunk.num_values() as f64 * 8.0
 }
 
 /// The Arrow types in which to decode a file. An `ARROW:schema` key has no say, as it has none in Java.
-fn decoded_schema(footer: &ParquetMetaData) -> Result<Schema> {
+pub(crate) fn decoded_schema(footer: &ParquetMetaData) -> Result<Schema> {
     let stored = footer.file_metadata().schema_descr();
     let has_dictionary = |leaf: usize| {
         let chunks = footer.row_groups().iter().filter_map(|group| group.columns().get(leaf));

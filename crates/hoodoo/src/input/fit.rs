@@ -1,0 +1,300 @@
+//! The schema that a table has after an input: inferred, declared or evolved.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+
+use super::declared::{Declared, type_text};
+use super::names::{self, column_name, within};
+use super::shape::{Column, Columns, Shape, map_of, map_value};
+use super::{NewColumns, Target, avro, user_fields};
+use crate::error::{Error, Result};
+use crate::schema::{META_COLUMNS, OPERATION_COLUMN, TableSchema, has_default};
+
+pub(super) struct Fitter<'a> {
+    target: &'a Target<'a>,
+    /// The table's schema or, for a new table, the Avro schema that was given.
+    base: Option<TableSchema>,
+    is_new: bool,
+    /// The columns so far: those of `base`, with what `--schema` says.
+    fields: Fields,
+    /// The columns whose types `--schema` gives.
+    declared: Fields,
+    new_columns: Option<NewColumns>,
+    pub(super) notes: Vec<String>,
+}
+
+impl<'a> Fitter<'a> {
+    pub(super) fn new(
+        existing: Option<&TableSchema>,
+        declared: Option<Declared>,
+        mut new_columns: Option<NewColumns>,
+        target: &'a Target<'a>,
+    ) -> Result<Self> {
+        let (mut base, is_new) = (existing.cloned(), existing.is_none());
+        let declared = match declared {
+            None => Fields::empty(),
+            Some(Declared::List(fields)) => fields,
+            Some(Declared::Avro(schema)) => {
+                new_columns.get_or_insert(NewColumns::Refuse);
+                base.get_or_insert_with(|| schema.clone());
+                user_fields(&schema)
+            }
+        };
+        let fields = base.as_ref().map_or_else(|| declared.clone(), user_fields);
+        let mut fitter = Self { target, base, is_new, fields, declared, new_columns, notes: Vec::new() };
+        if !is_new && target.only.is_none() {
+            fitter.fields = fitter.declare(&fitter.fields.clone(), &fitter.declared.clone(), "")?;
+        }
+        Ok(fitter)
+    }
+
+    /// The columns that are known before the input is seen.
+    pub(super) fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    /// Whether the input's column `spelled` has any bearing on the write.
+    pub(super) fn reads(&self, spelled: &str) -> bool {
+        let is_wanted =
+            |only: &[String]| only.iter().chain(self.target.required).any(|path| leads(spelled, path));
+        !META_COLUMNS.contains(&names::folded(spelled).as_str()) && self.target.only.is_none_or(is_wanted)
+    }
+
+    /// Whether the user has chosen the type of the column `name`, and with it any rounding that it needs.
+    pub(super) fn is_declared(&self, name: &str) -> bool {
+        names::find(&self.declared, name, 0).is_some()
+    }
+
+    /// The schema that takes `input`, and the names of its columns that `input` lacks.
+    pub(super) fn fit(&mut self, input: &Columns) -> Result<(TableSchema, Vec<String>)> {
+        let (known, given) = (self.fields.clone(), input.folded_names());
+        if given.contains(OPERATION_COLUMN) && self.new_columns != Some(NewColumns::Ignore) {
+            return Err(Error::unsupported(format!(
+                "the input is a changelog (it has the column {OPERATION_COLUMN}), and its deletes would be written as rows"
+            )));
+        }
+        let is_absent = |field: &&FieldRef| !given.contains(&names::folded(field.name()));
+        let absent: Vec<_> = known.iter().filter(is_absent).collect();
+        // An empty file has no columns, and no rows that could lack any.
+        if !input.list.is_empty() {
+            self.check_required(input)?;
+            let mut needed = absent.iter().filter(|field| !field.is_nullable() && !has_default(field));
+            if let Some(field) = needed.next().filter(|_| self.target.only.is_none()) {
+                return Err(lacks(field.name(), "which cannot be null", input));
+            }
+        }
+        let mut fields = self.columns(&known, input, "")?;
+        if self.base.is_none() && absent.is_empty() && fields.len() > known.len() {
+            // A list that types only some of the columns does not order them.
+            let order = input.list.iter().filter_map(|column| names::find(&fields, &column.spelled, 0));
+            fields = order.map(|at| Arc::clone(&fields[at])).collect();
+        }
+        let absent: Vec<_> = absent.into_iter().map(|field| field.name().clone()).collect();
+        if !absent.is_empty() && !input.list.is_empty() && self.target.only.is_none() {
+            self.notes.push(format!("the input lacks {}, which its rows leave empty", absent.join(", ")));
+        }
+        Ok((self.schema(&fields)?, absent))
+    }
+
+    fn check_required(&self, input: &Columns) -> Result<()> {
+        let is_given = |path: &&String| input.list.iter().any(|column| leads(&column.spelled, path));
+        match self.target.required.iter().find(|path| !is_given(path)) {
+            Some(path) => Err(lacks(path, "which is a key, partition or ordering column", input)),
+            None => Ok(()),
+        }
+    }
+
+    fn schema(&self, fields: &Fields) -> Result<TableSchema> {
+        let Some(base) = &self.base else {
+            let mut record = avro::empty_record(self.target.table_name);
+            avro::evolve(&mut record, &Fields::empty(), fields, "")?;
+            let json = record.to_string();
+            return self.target.schema.map_or_else(|| TableSchema::from_avro(&json), |it| it.evolved(&json));
+        };
+        let old = user_fields(base);
+        if old == *fields {
+            return Ok(base.clone());
+        }
+        if base.latest_schema_json().is_some() {
+            return Err(Error::unsupported(format!(
+                "the table keeps a history of its schema (schema-on-read), which Hoodoo cannot extend, but the write would have {}. \
+                 Change the schema with ALTER TABLE first, or pass --new-columns ignore",
+                self.notes.join("; ")
+            )));
+        }
+        let mut record = serde_json::from_str(base.avro_json())?;
+        avro::evolve(&mut record, &old, fields, "")?;
+        base.evolved(&record.to_string())
+    }
+
+    /// `table`, with its types promoted to hold `input`, and then the columns that only `input` has.
+    fn columns(&mut self, table: &Fields, input: &Columns, path: &str) -> Result<Fields> {
+        let mut fields = table.to_vec();
+        let (mut is_given, mut extra) = (vec![false; table.len()], Vec::new());
+        for (likely, column) in input.list.iter().enumerate() {
+            let Some(at) = names::find(table, &column.spelled, likely) else {
+                extra.push(column);
+                continue;
+            };
+            is_given[at] = true;
+            fields[at] =
+                Arc::new(self.promoted(&table[at], &column.shape, &within(path, table[at].name()))?);
+        }
+        let absent: Vec<_> =
+            table.iter().zip(is_given).filter(|(_, is_given)| !is_given).map(|it| it.0).collect();
+        if path.is_empty() && absent.len() == table.len() && !extra.is_empty() && !self.is_new {
+            self.refuse_unless_confirmed("none of the input's columns is one of the table's", input)?;
+        }
+        for column in extra {
+            fields.extend(self.added(column, &absent, input, path)?.map(Arc::new));
+        }
+        Ok(fields.into())
+    }
+
+    fn refuse_unless_confirmed(&self, doubt: &str, input: &Columns) -> Result<()> {
+        match self.new_columns {
+            Some(NewColumns::Add) => Ok(()),
+            _ => Err(Error::failed(format!(
+                "{doubt}. It has {}. Correct the input or, if it is right, pass --new-columns add",
+                listed(input)
+            ))),
+        }
+    }
+
+    fn added(
+        &mut self,
+        column: &Column,
+        absent: &[&FieldRef],
+        input: &Columns,
+        path: &str,
+    ) -> Result<Option<Field>> {
+        let (field, spelled) = (column.field(), &column.spelled);
+        let name = within(path, field.name());
+        match self.new_columns {
+            _ if self.target.only.is_some() && !self.is_new => return Ok(None),
+            Some(NewColumns::Ignore) if self.base.is_some() || !self.declared.is_empty() => {
+                self.notes.push(format!("ignored column {name}"));
+                return Ok(None);
+            }
+            Some(NewColumns::Refuse) if self.base.is_some() || !self.declared.is_empty() => {
+                return Err(Error::failed(format!(
+                    "the input has a column {name} that the schema lacks. Pass --new-columns add or --new-columns ignore"
+                )));
+            }
+            _ => {}
+        }
+        // Otherwise an upsert would add the misspelt column, and wipe the real one.
+        if let Some(meant) = absent.iter().find(|field| names::look_alike(field.name(), spelled)) {
+            let meant = within(path, meant.name());
+            let doubt =
+                format!("the input lacks column {meant} and has a new one, {name}, which looks like a typo");
+            self.refuse_unless_confirmed(&doubt, input)?;
+        }
+        if !self.is_new && matches!(column.shape, Shape::Unknown) {
+            self.notes
+                .push(format!("left out the new column {name}, which has no values to tell its type by"));
+            return Ok(None);
+        }
+        if field.name() != spelled.trim() {
+            self.notes.push(format!("named column {spelled:?} {name}, as Avro requires"));
+        }
+        if !self.is_new {
+            self.notes.push(format!("added column {name} ({})", type_text(field.data_type())));
+        }
+        Ok(Some(field))
+    }
+
+    /// Only typed input promotes, and only so that no stored value changes: in text, a value that does not fit
+    /// is more likely a mistake than a new type.
+    fn promoted(&mut self, field: &Field, shape: &Shape, path: &str) -> Result<Field> {
+        use DataType::{Float32, Float64, Int32, Int64, List, Struct};
+        let old = field.data_type();
+        let data_type = match (old, shape, map_value(old)) {
+            (Struct(fields), Shape::Struct(columns), _) => Struct(self.columns(fields, columns, path)?),
+            (List(item), Shape::List(shape), _) => List(Arc::new(self.promoted(item, shape, path)?)),
+            (_, Shape::Map(shape), Some(value)) => map_of(self.promoted(value, shape, path)?),
+            _ if !self.may_promote(path) => old.clone(),
+            (Int32, Shape::Typed(Int64), _) => self.promote(path, old, &Int64),
+            (Int32 | Float32, Shape::Typed(Float64), _) | (Int32, Shape::Typed(Float32), _) => {
+                self.promote(path, old, &Float64)
+            }
+            _ => old.clone(),
+        };
+        Ok(field.clone().with_data_type(data_type))
+    }
+
+    fn may_promote(&self, path: &str) -> bool {
+        let has_history = self.base.as_ref().is_some_and(|base| base.latest_schema_json().is_some());
+        let is_chosen = self.is_declared(path.split('.').next().unwrap_or(path));
+        !(has_history || is_chosen || self.target.only.is_some() || self.is_required(path))
+    }
+
+    fn is_required(&self, path: &str) -> bool {
+        self.target.required.iter().any(|required| required.to_lowercase() == path.to_lowercase())
+    }
+
+    fn promote(&mut self, path: &str, old: &DataType, new: &DataType) -> DataType {
+        self.notes.push(format!("promoted column {path} from {} to {}", type_text(old), type_text(new)));
+        new.clone()
+    }
+
+    /// `table`, with the types and the further columns of `declared`.
+    fn declare(&mut self, table: &Fields, declared: &Fields, path: &str) -> Result<Fields> {
+        let mut fields = table.to_vec();
+        for (likely, wanted) in declared.iter().enumerate() {
+            let path = within(path, wanted.name());
+            match names::find(table, wanted.name(), likely) {
+                Some(at) => fields[at] = Arc::new(self.redeclared(&table[at], wanted.data_type(), &path)?),
+                None => {
+                    self.notes.push(format!("added column {path} ({})", type_text(wanted.data_type())));
+                    // The rows that are stored have no value for it.
+                    fields.push(Arc::new(Field::new(wanted.name(), wanted.data_type().clone(), true)));
+                }
+            }
+        }
+        Ok(fields.into())
+    }
+
+    /// The promotions are those that Hudi allows on write.
+    fn redeclared(&mut self, field: &Field, new: &DataType, path: &str) -> Result<Field> {
+        use DataType::{Binary, Float32, Float64, Int32, Int64, List, Struct, Utf8};
+        let old = field.data_type();
+        let refused = |why: &str| {
+            let (old, new) = (type_text(old), type_text(new));
+            Err(Error::usage(format!("--schema: column {path} cannot change from {old} to {new}: {why}")))
+        };
+        let data_type = match (old, new, map_value(old).zip(map_value(new))) {
+            (Struct(fields), Struct(wanted), _) => Struct(self.declare(fields, wanted, path)?),
+            (List(item), List(wanted), _) => {
+                List(Arc::new(self.redeclared(item, wanted.data_type(), path)?))
+            }
+            (.., Some((value, wanted))) => map_of(self.redeclared(value, wanted.data_type(), path)?),
+            _ if type_text(old) == type_text(new) => old.clone(),
+            _ if self.is_required(path) => return refused("it is a key, partition or ordering column"),
+            (Int32, Int64, _)
+            | (Int32 | Int64, Float32, _)
+            | (Int32 | Int64 | Float32, Float64, _)
+            | (Int32 | Int64 | Float32 | Float64 | Binary, Utf8, _)
+            | (Utf8, Binary, _) => self.promote(path, old, new),
+            _ => return refused("Hudi has no such promotion"),
+        };
+        Ok(field.clone().with_data_type(data_type))
+    }
+}
+
+/// Whether the dotted `path` is the top-level column `spelled`, or lies in it.
+fn leads(spelled: &str, path: &str) -> bool {
+    let name = names::folded(spelled);
+    name == names::folded(path) || path.split_once('.').is_some_and(|(top, _)| name == names::folded(top))
+}
+
+fn lacks(name: &str, which: &str, input: &Columns) -> Error {
+    Error::failed(format!("the input lacks column {name}, {which}. It has {}", listed(input)))
+}
+
+fn listed(input: &Columns) -> String {
+    const MOST: usize = 20;
+    let names = input.list.iter().take(MOST).map(|column| column_name(&column.spelled));
+    names.chain((input.list.len() > MOST).then_some("...".into())).collect::<Vec<_>>().join(", ")
+}

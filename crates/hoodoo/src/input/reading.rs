@@ -1,0 +1,156 @@
+//! The second reading: decoded rows become batches in the table's schema.
+
+use std::iter;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader, StringArray};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+
+use super::cast::{Caster, Failure, placeholders};
+use super::fit::Fitter;
+use super::formats::{self, Context, Decoded};
+use super::ordered::{Ordered, Tasks, then};
+use super::rejects::{Rejected, Rejects};
+use super::sources::Source;
+use super::text::Notation;
+use super::{InputBatch, names};
+use crate::error::{Context as _, Result};
+
+/// What has been surveyed, and is now to be read.
+pub(super) enum Feed {
+    Files(Vec<(Arc<Source>, Notation)>),
+    Batches(Box<dyn RecordBatchReader + Send>, Notation),
+}
+
+/// The rows of an input, in order. Reading starts with the first call of `next`, and ends at an error.
+pub struct Batches {
+    waiting: Option<Tasks<Assembled>>,
+    running: Option<Ordered<Assembled>>,
+    context: Arc<Context>,
+    rejects: Rejects,
+}
+
+type Assembled = (InputBatch, Vec<Rejected>);
+
+impl Batches {
+    pub(super) fn new(feed: Feed, assembler: Assembler, context: &Arc<Context>, rejects: Rejects) -> Self {
+        let (assembler, shared) = (Arc::new(assembler), Arc::clone(context));
+        let tasks: Tasks<Assembled> = match feed {
+            Feed::Batches(reader, notation) => {
+                let decoded = formats::batches(reader, "the input".into(), context);
+                then(Ok(decoded), move |rows| assembler.assemble(rows?, &[], notation))
+            }
+            Feed::Files(files) => Box::new(files.into_iter().flat_map(move |(source, notation)| {
+                let assembler = Arc::clone(&assembler);
+                let decoded = formats::open(&source, &shared).and_then(|file| file.read(&assembler.read));
+                then(decoded, move |rows| {
+                    let assemble = |rows| assembler.assemble(rows, &source.folder_columns, notation);
+                    rows.and_then(assemble).context(|| &source.name)
+                })
+            })),
+        };
+        Self { waiting: Some(tasks), running: None, context: Arc::clone(context), rejects }
+    }
+
+    fn advance(&mut self) -> Result<Option<InputBatch>> {
+        if let Some(tasks) = self.waiting.take() {
+            self.running = Some(Ordered::start(tasks, self.context.threads, self.context.batches_ahead)?);
+        }
+        for assembled in self.running.iter_mut().flatten() {
+            let (batch, rejected) = assembled?;
+            self.rejects.record(rejected)?;
+            if batch.rows.num_rows() > 0 {
+                return Ok(Some(batch));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<InputBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().inspect_err(|_| self.running = None).transpose()
+    }
+}
+
+/// Makes the table's columns from whichever a file has.
+pub(super) struct Assembler {
+    schema: SchemaRef,
+    /// The columns that are read: all, but for a delete.
+    read: Fields,
+    /// For each of those, whether its numbers may be rounded.
+    may_round: Vec<bool>,
+    is_delete: bool,
+}
+
+impl Assembler {
+    pub(super) fn new(fields: Fields, fitter: &Fitter<'_>) -> Self {
+        let read: Fields = fields.iter().filter(|field| fitter.reads(field.name())).cloned().collect();
+        let may_round = read.iter().map(|field| fitter.is_declared(field.name())).collect();
+        Self { is_delete: read.len() < fields.len(), schema: Arc::new(Schema::new(fields)), read, may_round }
+    }
+
+    /// Casts, takes out the rows that cannot be cast, and tries again.
+    fn assemble(
+        &self,
+        decoded: Decoded,
+        folders: &[(String, Option<String>)],
+        notation: Notation,
+    ) -> Result<Assembled> {
+        let Decoded { mut batch, mut rejected, is_text } = decoded;
+        loop {
+            match self.columns(&batch.rows, folders, Caster { notation, is_text, may_round: false }) {
+                Ok(columns) => {
+                    let options = RecordBatchOptions::new().with_row_count(Some(batch.rows.num_rows()));
+                    batch.rows =
+                        RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?;
+                    return Ok((batch, rejected));
+                }
+                Err(Failure::Rows(faults)) => batch = batch.without(faults, &mut rejected)?,
+                Err(Failure::Whole(error)) => return Err(error),
+            }
+        }
+    }
+
+    fn columns(
+        &self,
+        rows: &RecordBatch,
+        folders: &[(String, Option<String>)],
+        caster: Caster,
+    ) -> Result<Vec<ArrayRef>, Failure> {
+        let mut given: Vec<Option<ArrayRef>> = vec![None; self.read.len()];
+        let own =
+            rows.schema_ref().fields().iter().map(|field| field.name()).zip(rows.columns().iter().cloned());
+        let repeated =
+            |value| Arc::new(StringArray::from_iter(iter::repeat_n(value, rows.num_rows()))) as ArrayRef;
+        for (likely, (name, column)) in own.enumerate() {
+            if let Some(at) = names::find(&self.read, name, likely) {
+                given[at] = Some(column);
+            }
+        }
+        for (name, value) in folders.iter().rev() {
+            if let Some(at) = names::find(&self.read, name, 0) {
+                given[at].get_or_insert_with(|| repeated(value.as_deref()));
+            }
+        }
+        let cast =
+            self.read.iter().zip(given).zip(&self.may_round).map(
+                |((field, column), &may_round)| match column {
+                    None if self.is_delete => Ok(placeholders(field, rows.num_rows())?),
+                    column => {
+                        Caster { may_round, ..caster }.field(column.as_ref(), field, rows.num_rows(), None)
+                    }
+                },
+            );
+        let mut cast = self.read.iter().zip(Failure::gather(cast)?).peekable();
+        let all = self.schema.fields().iter().map(|field| {
+            match cast.next_if(|(read, _)| Arc::ptr_eq(read, field)) {
+                Some((_, column)) => Ok(column),
+                None => Ok(placeholders(field, rows.num_rows())?),
+            }
+        });
+        all.collect()
+    }
+}
