@@ -2,6 +2,7 @@
 
 pub mod ambient;
 pub mod cluster;
+pub mod compact;
 pub mod datafile;
 mod error;
 pub mod input;

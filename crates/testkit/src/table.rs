@@ -103,10 +103,13 @@ impl TestTable {
         self.schema = TableSchema::from_avro(avro_schema).unwrap();
     }
 
+    /// Names a file group's later version 6 logs after the compaction that is pending at `time`.
+    pub fn open_slice(&mut self, partition: &str, file_id: &str, time: &str) {
+        self.groups.insert((partition.to_owned(), file_id.to_owned()), (time.to_owned(), 0));
+    }
+
     /// Starts a commit, or a delta commit in a merge-on-read table, after every instant there is.
     pub fn commit(&mut self) -> Commit<'_> {
-        let timeline = self.open().timeline().unwrap();
-        self.last_time = self.last_time.as_str().max(timeline.latest_time().unwrap_or_default()).to_owned();
         Commit::start(self)
     }
 
@@ -182,7 +185,10 @@ impl TestTable {
         TableConfig::parse(&self.properties.to_bytes()).unwrap()
     }
 
+    /// A time after every one on the timeline, whoever put it there.
     pub(crate) fn next_time(&mut self) -> String {
+        let timeline = self.open().timeline().unwrap();
+        self.last_time = self.last_time.as_str().max(timeline.latest_time().unwrap_or_default()).to_owned();
         self.last_time = time_after(&self.last_time).unwrap();
         self.last_time.clone()
     }

@@ -23,12 +23,14 @@ macro_rules! commands {
 }
 
 pub mod cluster;
+mod compact;
 mod read;
 mod timeline;
 mod verify;
 
 commands! {
     Cluster => cluster,
+    Compact => compact,
     Read => read,
     Timeline => timeline,
     Verify => verify,

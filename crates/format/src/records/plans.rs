@@ -137,4 +137,6 @@ pub struct CompactionOperation {
     pub file_id: String,
     /// The partition.
     pub partition_path: String,
+    /// Sizes, by which Java orders and limits operations.
+    pub metrics: BTreeMap<String, f64>,
 }

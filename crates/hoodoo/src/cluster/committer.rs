@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use hoodoo_format::records::{CLUSTER_OPERATION, CommitMetadata, SCHEMA_KEY, WriteStat};
+use hoodoo_format::records::{CLUSTER_OPERATION, CommitMetadata, WriteStat};
 use serde::{Deserialize, Serialize};
 
 use super::execute::{Rewritten, Task};
 use crate::datafile::DataFile;
 use crate::error::{Error, Result};
 use crate::schema::TableSchema;
-
-const SCHEMA_VERSION_KEY: &str = "latest_schema";
 
 /// Names a group by its input.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -122,12 +120,9 @@ impl Output {
         let mut record = CommitMetadata {
             operation_type: Some(CLUSTER_OPERATION.to_owned()),
             partition_to_replace_file_ids: Some(self.replaced.clone()),
+            extra_metadata: schema.commit_entries(),
             ..CommitMetadata::default()
         };
-        record.extra_metadata.insert(SCHEMA_KEY.to_owned(), schema.avro_json().to_owned());
-        record
-            .extra_metadata
-            .extend(schema.latest_schema_json().map(|json| (SCHEMA_VERSION_KEY.to_owned(), json.to_owned())));
         for DataFile { partition, file_id, name, size, rows, .. } in &self.files {
             let stat = WriteStat::new_file_group(partition, file_id, name, *rows, *size);
             record.partition_to_write_stats.entry(partition.clone()).or_default().push(stat);

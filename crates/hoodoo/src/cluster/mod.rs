@@ -26,44 +26,7 @@ use self::run::Run;
 use crate::error::Result;
 use crate::options::Options;
 use crate::table::Table;
-
-/// Which steps a run takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    /// Put a plan on the timeline, for any engine to execute.
-    Schedule,
-    /// Execute plans that are on the timeline.
-    Execute,
-    /// Execute plans that are on the timeline, then make one more and execute it.
-    #[default]
-    ScheduleAndExecute,
-    /// Roll back plans and take them off the timeline.
-    Cancel,
-}
-
-/// Which pending plans a run executes or cancels.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Plans {
-    /// All that nobody else is running.
-    #[default]
-    All,
-    /// The oldest of those.
-    Oldest,
-    /// The newest of those.
-    Newest,
-    /// The one at this time, even if it is inflight with no sign of whether its runner lives.
-    At(String),
-}
-
-/// Hears how far a rewrite has come, from any thread.
-pub trait Progress: Send + Sync {
-    /// A plan with `bytes` of input begins.
-    fn start(&self, bytes: u64);
-    /// About `bytes` more are done.
-    fn advance(&self, bytes: u64);
-    /// The plan is committed or rolled back.
-    fn finish(&self);
-}
+pub use crate::txn::{Mode, Plans, Progress};
 
 /// What one run is asked to do. Sizes, sort columns and the like are [`Options`].
 #[derive(Clone, Default)]

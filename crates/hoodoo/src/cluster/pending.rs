@@ -8,46 +8,19 @@ use super::plan::{Plan, stored_partitions};
 use super::report::{Clustering, Status};
 use super::run::Run;
 use super::snapshot::Snapshot;
-use super::{Mode, Plans};
+use super::{Mode, Request};
 use crate::error::{Context, Error, Result};
 use crate::timeline::{Entry, Timeline};
-use crate::txn::{Locked, PlanFate, Runner};
-
-/// The pending plans that a request picks.
-#[derive(Default)]
-pub(super) struct Picked {
-    /// The times of those that this run may take, oldest first.
-    pub free: Vec<String>,
-    /// Why it may not take one of the others.
-    pub held: Option<Error>,
-}
+use crate::txn::{Claimant, Locked, Picked, PlanFate};
 
 impl Run<'_> {
     pub(super) fn pick(&self, timeline: &Timeline) -> Result<Picked> {
-        let mut picked = Picked::default();
-        let is_wanted =
-            |entry: &&Entry| !matches!(&self.request.plans, Plans::At(time) if *time != entry.time);
-        for entry in timeline.pending().filter(is_wanted) {
-            if timeline.clustering_plan(entry)?.is_some() {
-                match self.holder(entry)? {
-                    Some(held) => picked.held = Some(held),
-                    None => picked.free.push(entry.time.clone()),
-                }
-            }
-        }
-        match &self.request.plans {
-            Plans::All => {}
-            Plans::Oldest => picked.free.truncate(1),
-            Plans::Newest => picked.free = picked.free.pop().into_iter().collect(),
-            Plans::At(time) if picked.free.is_empty() && picked.held.is_none() => {
-                let is_done = timeline.find(time).filter(|_| self.request.mode != Mode::Cancel);
-                if is_done.map(|entry| timeline.clustering_plan(entry)).transpose()?.flatten().is_none() {
-                    return Err(Error::usage(format!("no clustering plan is pending at {time}")));
-                }
-            }
-            Plans::At(_) => {}
-        }
-        Ok(picked)
+        self.claimant().pick(timeline, "clustering", |entry| Ok(timeline.clustering_plan(entry)?.is_some()))
+    }
+
+    fn claimant(&self) -> Claimant<'_> {
+        let Request { mode, plans, take_over_after, .. } = self.request;
+        Claimant { session: &self.session, mode: *mode, plans, take_over_after: *take_over_after }
     }
 
     /// Executes the plan at `time`, after rolling back an earlier attempt. `None` if it is no longer pending.
@@ -110,25 +83,7 @@ impl Run<'_> {
     /// Looks again under the lock, since another run may have been quicker.
     fn claimable(&self, locked: &Locked, time: &str) -> Result<Option<(Entry, ClusteringPlan)>> {
         let Some((entry, stored)) = find_plan(locked.timeline(), time)? else { return Ok(None) };
-        self.holder(&entry)?.map_or(Ok(Some((entry, stored))), Err)
-    }
-
-    /// Why `entry` is not this run's to take.
-    fn holder(&self, entry: &Entry) -> Result<Option<Error>> {
-        if entry.state == State::Requested {
-            return Ok(None);
-        }
-        let age = (self.table.clock().now() - entry.modified).to_std().unwrap_or_default();
-        let is_given_up = matches!(self.request.plans, Plans::At(_))
-            || self.request.take_over_after.is_some_and(|most| age > most);
-        let runner = match self.session.runner(entry)? {
-            Runner::Dead => return Ok(None),
-            Runner::Unknown if is_given_up => return Ok(None),
-            Runner::Unknown => "another job; if that job is gone, name the plan with --instant".to_owned(),
-            Runner::Java => "a Java job with a fresh heartbeat".to_owned(),
-            Runner::Hoodoo(process) => process,
-        };
-        Ok(Some(Error::conflict(format!("the plan {} is being executed by {runner}", entry.time))))
+        self.claimant().holder(&entry)?.map_or(Ok(Some((entry, stored))), Err)
     }
 }
 

@@ -11,7 +11,7 @@ use super::settings::{Settings, layout_named};
 use crate::error::{Error, Result};
 use crate::sort::Order;
 use crate::storage::Storage;
-use crate::view::{FileSlice, View};
+use crate::view::{FileSlice, View, io_metrics};
 
 /// Java's parameter: bare column names, which Spark sorts ascending.
 const COLUMNS_PARAMETER: &str = "hoodie.clustering.plan.strategy.sort.columns";
@@ -72,18 +72,9 @@ impl Group {
             partition_path: slice.partition.clone(),
             bootstrap_file_path: String::new(),
         };
-        let total = |of: fn(&FileSlice) -> u64| self.slices.iter().map(of).sum::<u64>();
-        let (read, written) = (total(FileSlice::bytes) >> 20, total(FileSlice::base_bytes) >> 20);
-        let metrics = [
-            ("TOTAL_IO_READ_MB", read),
-            ("TOTAL_IO_WRITE_MB", written),
-            ("TOTAL_IO_MB", read + written),
-            ("TOTAL_LOG_FILES", total(|slice| slice.logs.len() as u64)),
-            ("TOTAL_LOG_FILES_SIZE", total(FileSlice::log_bytes)),
-        ];
         ClusteringGroup {
             slices: self.slices.iter().map(info).collect(),
-            metrics: metrics.map(|(name, value)| (name.to_owned(), value as f64)).into(),
+            metrics: io_metrics(&self.slices),
             num_output_file_groups: self.output_files.try_into().unwrap_or(i32::MAX),
             extra_metadata: BTreeMap::new(),
         }

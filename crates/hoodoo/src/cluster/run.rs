@@ -10,7 +10,7 @@ use super::report::{Report, Status};
 use super::settings::Settings;
 use super::snapshot::Snapshot;
 use super::{Mode, Plans, Request, bucket, planner};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::options::Options;
 use crate::table::Table;
 use crate::timeline::Timeline;
@@ -25,11 +25,7 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(table: &'a Table, options: &Options, request: &'a Request) -> Result<Self> {
-        if request.mode == Mode::Schedule && request.plans != Plans::All {
-            return Err(Error::usage(
-                "a new plan gets its time from the clock; it cannot be given an instant",
-            ));
-        }
+        request.mode.check(&request.plans)?;
         let settings = Settings::resolve(table, options, request.verify)?;
         let session = Session::new(table, options, Arc::clone(&request.interrupted))?;
         Ok(Self { table, request, settings, session })

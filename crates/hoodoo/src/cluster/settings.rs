@@ -3,7 +3,7 @@
 use super::execute::RewriteSettings;
 use super::partitions::PartitionFilter;
 use super::strategy::{self, Limits, Strategy};
-use crate::datafile::Codecs;
+use crate::datafile::{Codecs, uses_bloom_index};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::options::keys;
@@ -41,8 +41,7 @@ impl Settings {
                 target_file_bytes: limits.target_bytes,
                 codecs: Codecs::resolve(options)?,
                 order,
-                uses_bloom_index: index.ends_with("BLOOM")
-                    || table.config().metadata_partitions().contains(&"bloom_filters"),
+                uses_bloom_index: uses_bloom_index(table.config(), options),
                 memory_cap: options.memory_cap(),
                 spill_dir: options.given(&keys::SPILL_DIR).map(Into::into),
                 verify,

@@ -1,11 +1,14 @@
 //! The footer keys by which Hudi's bloom index finds a record key's file.
 
 use hoodoo_format::bloom::{self, BloomFilter};
+use hoodoo_format::config::TableConfig;
+use hoodoo_format::metadata::BLOOM_FILTERS;
 use hoodoo_pages::{Bounds, Column, EncodedChunk, Leaf, Span};
 
 use super::{Queue, Segment, Workspace};
 use crate::error::Result;
 use crate::lanes::in_lanes;
+use crate::options::{Options, keys};
 
 /// The footer keys of the least and the greatest record key.
 pub(crate) const KEY_RANGE_KEYS: [&str; 2] = ["hoodie_min_record_key", "hoodie_max_record_key"];
@@ -18,6 +21,12 @@ const USEFUL_RATE: f64 = 0.01;
 
 /// Readers fetch and parse the whole footer, filter included.
 const MOST_BITS: u64 = 64 << 20;
+
+/// Whether the table's writers look keys up in bloom filters, as far as its indexes and `options` show.
+pub(crate) fn uses_bloom_index(config: &TableConfig, options: &Options) -> bool {
+    options.get(&keys::INDEX_TYPE).to_ascii_uppercase().ends_with("BLOOM")
+        || config.metadata_partitions().contains(&BLOOM_FILTERS)
+}
 
 /// Collects one file's record keys.
 pub(super) struct KeyIndex<'a> {

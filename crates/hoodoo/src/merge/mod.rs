@@ -3,6 +3,8 @@
 mod base;
 mod log;
 mod patched;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -66,6 +66,8 @@ const TIME_UNITS: Kind =
     Choice(&["NANOSECONDS", "MICROSECONDS", "MILLISECONDS", "SECONDS", "MINUTES", "HOURS", "DAYS"]);
 const BUCKET_ENGINES: Kind = Choice(&["SIMPLE", "CONSISTENT_HASHING"]);
 const FILTER_MODES: Kind = Choice(&["NONE", "RECENT_DAYS", "SELECTED_PARTITIONS", "DAY_ROLLING"]);
+const TRIGGERS: Kind =
+    Choice(&["num_commits", "num_commits_after_last_request", "time_elapsed", "num_and_time", "num_or_time"]);
 const CODECS: Kind = Choice(&["uncompressed", "none", "snappy", "gzip", "zstd", "lz4", "lz4_raw"]);
 
 options! {
@@ -182,6 +184,20 @@ options! {
         BEGIN_PARTITION: String, both!("clustering.plan.strategy.cluster.begin.partition", Text);
         /// The last partition that `SELECTED_PARTITIONS` takes.
         END_PARTITION: String, both!("clustering.plan.strategy.cluster.end.partition", Text);
+    }
+    "Compaction" {
+        /// When a writer, or `hoodoo compact --if-due`, plans a compaction: after enough delta commits since the
+        /// last completed one or the last planned one, after enough time, after both, or after either.
+        COMPACTION_TRIGGER: String = "num_commits", [("compaction.trigger.strategy", TRIGGERS), ("hoodie.compact.inline.trigger.strategy", TRIGGERS)];
+        /// How many delta commits are enough.
+        COMPACTION_COMMITS: u64 = "5", [("compaction.delta_commits", Count), ("hoodie.compact.inline.max.delta.commits", Count)];
+        /// How much time is enough, counted from the last compaction or else the first delta commit.
+        COMPACTION_INTERVAL: Duration = "3600", [("compaction.delta_seconds", SECONDS), ("hoodie.compact.inline.max.delta.seconds", SECONDS)];
+        /// A plan takes the file groups with the largest logs until it would read and write this much.
+        COMPACTION_IO: u64 = "512000", [("compaction.target_io", MEBIBYTES), ("hoodie.compaction.target.io", MEBIBYTES)];
+        /// The age at which an inflight compaction with no sign of life is rolled back and run again. By
+        /// default only `--instant` does that.
+        COMPACTION_TIMEOUT: Duration, [("compaction.timeout.seconds", SECONDS)];
     }
     "Output files" {
         /// The codec of new files. By default, that of the files they replace.

@@ -9,9 +9,11 @@ mod history;
 mod java_text;
 mod load;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use hoodoo_format::records::SCHEMA_KEY;
 use serde_json::{Value, json};
 
 pub(crate) use self::calendar::{Calendar, INT96_ZONE};
@@ -145,6 +147,12 @@ impl TableSchema {
     /// For a schema-on-read table, what a commit holds under `latest_schema`.
     pub fn latest_schema_json(&self) -> Option<&str> {
         self.0.history.as_ref().map(History::newest_json)
+    }
+
+    /// What a commit's extra metadata says of the schema.
+    pub fn commit_entries(&self) -> BTreeMap<String, String> {
+        let entries = [(SCHEMA_KEY, Some(self.avro_json())), ("latest_schema", self.latest_schema_json())];
+        entries.into_iter().filter_map(|(key, json)| Some((key.to_owned(), json?.to_owned()))).collect()
     }
 
     /// Whether files named after `instant` may be written with this schema.

@@ -28,7 +28,7 @@ pub(crate) use self::avro_writer::AvroWriter;
 use self::blocks::Counted;
 use self::budget::Budget;
 pub(crate) use self::budget::{cuts, row_weights};
-pub(crate) use self::edits::{Changes, Edits, Effect, Intent, Selected};
+pub(crate) use self::edits::{Changes, Edits, Effect, Intent};
 use self::labeller::{Labeller, Merging, Source};
 use self::logs::LogReader;
 use self::merge::{Job, Merger, Output, Stream};

@@ -11,6 +11,7 @@ use hoodoo_format::records::{CommitMetadata, CompactionPlan};
 use rayon::prelude::*;
 
 use self::slice::GroupFiles;
+pub(crate) use self::slice::io_metrics;
 pub use self::slice::{BaseFile, FileSlice, LogFile};
 use crate::error::Result;
 use crate::storage::{FileInfo, Listing, Storage, join};

@@ -1,5 +1,7 @@
 //! File slices, and the rule that picks a file group's newest one.
 
+use std::collections::BTreeMap;
+
 use hoodoo_format::instant::Layout;
 use hoodoo_format::names::{BaseFileName, LogFileName};
 use serde::{Deserialize, Serialize};
@@ -72,6 +74,20 @@ impl FileSlice {
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
         self.base.iter().map(|base| base.name.as_str()).chain(self.logs.iter().map(|log| log.name.as_str()))
     }
+}
+
+/// The figures that Java's plans give for rewriting `slices`.
+pub(crate) fn io_metrics(slices: &[FileSlice]) -> BTreeMap<String, f64> {
+    let total = |of: fn(&FileSlice) -> u64| slices.iter().map(of).sum::<u64>();
+    let (read, written) = (total(FileSlice::bytes) >> 20, total(FileSlice::base_bytes) >> 20);
+    let metrics = [
+        ("TOTAL_IO_READ_MB", read),
+        ("TOTAL_IO_WRITE_MB", written),
+        ("TOTAL_IO_MB", read + written),
+        ("TOTAL_LOG_FILES", total(|slice| slice.logs.len() as u64)),
+        ("TOTAL_LOG_FILES_SIZE", total(FileSlice::log_bytes)),
+    ];
+    metrics.map(|(name, value)| (name.to_owned(), value as f64)).into()
 }
 
 /// Every file of one file group, committed or not.

@@ -30,7 +30,7 @@ fn fold(old: Option<Version>, new: Version) -> Version {
 }
 
 /// A table of random writes to `keys` records, and the sorted rows it should have.
-fn random_table(seed: u64, keys: u32) -> (TestTable, Vec<String>) {
+pub fn random_table(seed: u64, keys: u32) -> (TestTable, Vec<String>) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut table = TestTable::mor(9, &columns("id long, ts long, a int, b list<int>"))
         .ordered_by("ts")

@@ -1,6 +1,7 @@
 //! The library, through its public interface.
 #![allow(clippy::unwrap_used)]
 
+mod compacting;
 mod conforming;
 mod damaged_slices;
 mod large_slices;

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take_record_batch};
+use arrow::compute::{concat_batches, interleave_record_batch, take_record_batch};
 use bytes::Bytes;
 use fastrand::Rng;
-use hoodoo_pages::{Bounds, Column, Encoder, FileSchema, Kind, Span, splice};
+use hoodoo_pages::{Bounds, Column, Edit, Encoder, FileSchema, Kind, Span, patch, splice};
 use parquet::arrow::arrow_reader::RowSelection;
 
 use crate::{files, random};
@@ -45,6 +45,16 @@ fn kernels_and_the_arrow_fallback_agree() {
         let spliced = leaves.iter().map(|(leaf, spans)| splice(leaf, spans, &encoder).unwrap());
         check(&schema, &files::file_of(&schema, spliced.collect(), &[]), &expected, random);
 
+        let (edits, new, picks) = random_edits(random, &expected);
+        let replacements =
+            files::spans(&schema, &files::written_by_kernels(&schema, &new, &encoder)).unwrap();
+        let patched = leaves.iter().zip(replacements).map(|((leaf, spans), replacements)| {
+            let replacements = cut(replacements.unwrap(), 1..new.num_rows());
+            patch(leaf, spans, &edits, &replacements, &encoder).unwrap()
+        });
+        let edited = interleave_record_batch(&[&expected, &new], &picks).unwrap();
+        check(&schema, &files::file_of(&schema, patched.collect(), &[]), &edited, random);
+
         let order = Vec::from_iter(
             (0..random.usize(1..=expected.num_rows())).map(|_| random.u32(..expected.num_rows() as u32)),
         );
@@ -56,6 +66,25 @@ fn kernels_and_the_arrow_fallback_agree() {
         }
     }
     assert!(declined > 0 && taken > 4 * declined, "the kernels took {taken} columns and declined {declined}");
+}
+
+/// Edits that spare the first row; a spare row and then their replacements; and where each resulting row is.
+fn random_edits(random: &mut Rng, rows: &RecordBatch) -> (Vec<Edit>, RecordBatch, Vec<(usize, usize)>) {
+    let (one_in, may_delete) = ([2, 50, 9000][random.usize(..3)], random.bool());
+    let (mut edits, mut sources, mut picks) = (Vec::new(), vec![0], vec![(0, 0)]);
+    for row in 1..rows.num_rows() as u32 {
+        if random.u32(..one_in) > 0 {
+            picks.push((0, row as usize));
+            continue;
+        }
+        let deletes = may_delete && random.bool();
+        edits.push(Edit { row, deletes });
+        if !deletes {
+            picks.push((1, sources.len()));
+            sources.push(if random.bool() { row } else { random.u32(..rows.num_rows() as u32) });
+        }
+    }
+    (edits, take_record_batch(rows, &UInt32Array::from(sources)).unwrap(), picks)
 }
 
 fn cut(spans: Vec<Span>, wanted: Range<usize>) -> Vec<Span> {

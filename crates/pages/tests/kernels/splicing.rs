@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use bytes::Bytes;
-use hoodoo_pages::{Codec, Compression, Encoder, Error, FileSchema, Picks, Result, splice};
+use hoodoo_pages::{Codec, Compression, Edit, Encoder, Error, FileSchema, Picks, Result, patch, splice};
 use parquet::basic::{Encoding, PageType};
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -52,6 +52,24 @@ fn large_plain_pages_are_copied_unless_another_compression_is_asked_for() {
         assert!(!holds_first_page_of(&output, &inputs[0]));
         assert_eq!(files::rows_of(files::reader(&output)), texts(0..18_000));
     }
+}
+
+#[test]
+fn a_patch_copies_the_pages_in_which_no_value_changes() {
+    let (schema, hard) = (schema(), Encoder::new(Compression::at_level(Codec::Zstd, 9).unwrap()));
+    let spans = |file: &Bytes| files::spans(&schema, file).unwrap().remove(0).unwrap();
+    let input = files::written_by_kernels(&schema, &texts(0..40_000), &hard);
+    let keeps_first_page = |row: usize, value: usize| {
+        let new = spans(&files::written_by_kernels(&schema, &texts(value..value + 1), &hard));
+        let edit = Edit { row: row as u32, deletes: false };
+        let chunk =
+            patch(&schema.leaves()[0], &spans(&input), &[edit], &new, &Encoder::new(Codec::Zstd.into()));
+        let output = files::file_of(&schema, vec![chunk.unwrap()], &[]);
+        let expected = texts((0..40_000).map(|old| if old == row { value } else { old }));
+        assert_eq!(files::rows_of(files::reader(&output)), expected);
+        holds_first_page_of(&output, &input)
+    };
+    assert!(keeps_first_page(39_999, 7) && keeps_first_page(5, 5) && !keeps_first_page(5, 7));
 }
 
 #[test]

@@ -18,6 +18,7 @@ use signal_hook::flag;
 
 use self::java::JavaFlags;
 pub use self::java::respell;
+pub use self::progress::Bar;
 use crate::common::Common;
 use crate::output;
 
@@ -53,7 +54,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum ModeName {
+pub enum ModeName {
     /// Put a plan on the timeline
     Schedule,
     /// Execute pending plans
@@ -134,7 +135,7 @@ impl Args {
             take_over_after: self.java.take_over_after(),
             dry_run: self.dry_run,
             verify: self.verify,
-            progress: Some(Arc::new(progress::Bar::default())),
+            progress: Some(Arc::new(Bar::new("Clustering"))),
             interrupted: on_interrupt().context(|| "cannot handle Ctrl-C")?,
         })
     }
@@ -160,7 +161,7 @@ impl Args {
 }
 
 /// The first signal asks the run to roll back. A second ends the process, and leaves that to the next run.
-fn on_interrupt() -> std::io::Result<Arc<AtomicBool>> {
+pub fn on_interrupt() -> std::io::Result<Arc<AtomicBool>> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, Arc::clone(&interrupted))?;

@@ -3,14 +3,14 @@
 use hoodoo::cluster::Progress;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-const TEMPLATE: &str = "Clustering {wide_bar} {bytes}/{total_bytes}, {eta} left";
+const TEMPLATE: &str = "{prefix} {wide_bar} {bytes}/{total_bytes}, {eta} left";
 
 pub struct Bar(ProgressBar);
 
-impl Default for Bar {
-    fn default() -> Self {
+impl Bar {
+    pub fn new(doing: &'static str) -> Self {
         let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self(ProgressBar::hidden().with_style(style))
+        Self(ProgressBar::hidden().with_style(style).with_prefix(doing))
     }
 }
 

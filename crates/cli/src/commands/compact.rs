@@ -1,0 +1,69 @@
+//! `hoodoo compact`.
+
+use std::sync::Arc;
+
+use hoodoo::compact::{self, Compaction, Plans, Report, Request, Status, When};
+use hoodoo::{Result, Table};
+use indicatif::HumanBytes;
+
+use super::cluster::{Bar, ModeName, on_interrupt};
+use crate::common::Common;
+use crate::output;
+
+/// Merge the logs of a merge-on-read table into new base files
+#[derive(clap::Args)]
+pub struct Args {
+    /// The table's folder
+    table: String,
+    /// Make a plan only if compaction.trigger.strategy says that one is due
+    #[arg(long)]
+    if_due: bool,
+    /// Show what would be compacted; write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Which steps to take [default: schedule-and-execute]
+    #[arg(long, ignore_case = true)]
+    mode: Option<ModeName>,
+    /// Execute or cancel only the pending plan at this time, even if it is inflight with no sign of life
+    #[arg(long, value_name = "T")]
+    instant: Option<String>,
+}
+
+pub fn run(args: Args, common: &Common) -> Result<()> {
+    let options = common.options()?;
+    let request = Request {
+        mode: args.mode.map(Into::into).unwrap_or_default(),
+        plans: args.instant.map_or(Plans::All, Plans::At),
+        when: if args.if_due { When::Due } else { When::Now },
+        dry_run: args.dry_run,
+        progress: Some(Arc::new(Bar::new("Compacting"))),
+        interrupted: on_interrupt()?,
+    };
+    let report = compact::compact(&Table::open(&args.table)?, &options, &request)?;
+    if common.json { output::print_json(&report) } else { output::print(describe(&report, args.dry_run)) }
+}
+
+fn describe(report: &Report, dry_run: bool) -> String {
+    if report.compactions.is_empty() {
+        return format!(
+            "Nothing to do: {}.",
+            report.not_scheduled.as_deref().unwrap_or("no plan is pending")
+        );
+    }
+    report.compactions.iter().map(|compaction| line(compaction, dry_run)).collect::<Vec<_>>().join("\n")
+}
+
+fn line(compaction: &Compaction, dry_run: bool) -> String {
+    let Compaction { instant, status, file_groups, logs, bytes_before, bytes_after, rows } = compaction;
+    let plan = instant.as_ref().map_or_else(|| "a new plan".to_owned(), |time| format!("the plan {time}"));
+    let input = format!("file groups: {file_groups}, logs: {logs}, size: {}", HumanBytes(*bytes_before));
+    match status {
+        Status::Planned => format!("Would take {plan} ({input})."),
+        Status::Scheduled => format!("Scheduled {plan} ({input})."),
+        Status::Committed => {
+            format!("Committed {plan} ({input}): {rows} rows in {}.", HumanBytes(*bytes_after))
+        }
+        Status::Cancelled if dry_run => format!("Would cancel {plan}."),
+        Status::Cancelled => format!("Cancelled {plan}."),
+    }
+}
