@@ -67,13 +67,22 @@ fn read_versions(table: &TestTable) -> Vec<Option<i64>> {
     versions
 }
 
-#[test]
-fn l6_five_hundred_logs_merge_under_the_cap() {
+fn merges_under_the_cap(verb: &str) {
     let (table, expected) = table_of_many_logs();
     assert_eq!(table.slices()[0].logs.len() as i64, LOGS);
     assert!(read_versions(&table) == expected);
 
-    run_under_cap(CAP_MIB, &table, "cluster", &[]);
+    run_under_cap(CAP_MIB, &table, verb, &[]);
     assert!(table.slices().iter().all(|slice| slice.logs.is_empty()));
     assert!(read_versions(&table) == expected);
+}
+
+#[test]
+fn l6_five_hundred_logs_are_read_and_clustered_under_the_cap() {
+    merges_under_the_cap("cluster");
+}
+
+#[test]
+fn five_hundred_logs_are_compacted_under_the_cap() {
+    merges_under_the_cap("compact");
 }

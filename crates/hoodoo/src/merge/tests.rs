@@ -183,8 +183,9 @@ fn a_stale_change_that_fills_a_null_restamps_the_row() {
 #[test]
 fn the_bloom_filter_is_kept_only_while_the_keys_stay_the_same() {
     let mut table = events(TestTable::cow, 9);
-    let has =
-        |filter: &str, key: &str| BloomFilter::parse("SIMPLE", filter).unwrap().contains(key.as_bytes());
+    let has = |filter: &str, key: &str| {
+        BloomFilter::parse("SIMPLE", filter.as_bytes()).unwrap().contains(key.as_bytes())
+    };
     change(&mut table, Intent::Upsert, json!([[1, 11, "x"]]));
     let first = bloom_filter(&table);
     change(&mut table, Intent::Upsert, json!([[2, 11, "x"]]));
