@@ -11,6 +11,7 @@ use crate::{Error, Result};
 
 pub(super) type Magic = &'static [u8; 8];
 pub(super) const DATA: Magic = b"DATABLK*";
+pub(super) const META: Magic = b"METABLKc";
 pub(super) const ROOT_INDEX: Magic = b"IDXROOT2";
 pub(super) const INTERMEDIATE_INDEX: Magic = b"IDXINTE2";
 pub(super) const LEAF_INDEX: Magic = b"IDXLEAF2";

@@ -82,27 +82,27 @@ where
         let stored = (self.read)(self.data_blocks[number].range.clone())?;
         Ok(DataBlock {
             payload: block::read(&stored, block::DATA, self.codec)?,
+            position: 0,
             versioned: self.info.get(CELL_VERSION_INFO) == Some(&1i32.to_be_bytes()),
         })
     }
 }
 
+/// The cells of one data block, read in order.
+#[derive(Default)]
 pub struct DataBlock {
     payload: Vec<u8>,
     versioned: bool,
+    position: usize,
 }
 
 impl DataBlock {
-    /// The keys and values, in order.
-    pub fn cells(&self) -> impl Iterator<Item = Result<(&str, &[u8])>> {
-        let mut input = Cursor::new(&self.payload);
-        std::iter::from_fn(move || {
-            let cell = (!input.rest().is_empty()).then(|| read_cell(&mut input, self.versioned))?;
-            if cell.is_err() {
-                input = Cursor::new(&[]);
-            }
-            Some(cell)
-        })
+    /// The next key and value.
+    pub fn next_cell(&mut self) -> Result<Option<(&str, &[u8])>> {
+        let mut input = Cursor::new(&self.payload[self.position..]);
+        let cell = (!input.rest().is_empty()).then(|| read_cell(&mut input, self.versioned)).transpose()?;
+        self.position = self.payload.len() - input.rest().len();
+        Ok(cell)
     }
 }
 

@@ -17,8 +17,9 @@ fn cells(file: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
     let mut reader = open(file)?;
     let mut all = Vec::new();
     for number in 0..reader.block_count() {
-        for cell in reader.block(number)?.cells() {
-            all.push(cell.map(|(key, value)| (key.to_owned(), value.to_vec()))?);
+        let mut block = reader.block(number)?;
+        while let Some((key, value)) = block.next_cell()? {
+            all.push((key.to_owned(), value.to_vec()));
         }
     }
     Ok(all)
@@ -40,9 +41,24 @@ fn long_keys_round_trip_over_several_blocks_and_are_found_by_the_index() {
     assert_eq!((reader.block_count(), reader.schema_json().unwrap()), (3, "\"bytes\""));
     assert_eq!(reader.block_of("!"), None);
     for (key, _) in [&written[0], &written[101], &written[102], &written[299]] {
-        let block = reader.block(reader.block_of(key).unwrap()).unwrap();
-        assert!(block.cells().any(|cell| cell.unwrap().0 == key));
+        let mut block = reader.block(reader.block_of(key).unwrap()).unwrap();
+        assert!(
+            std::iter::from_fn(|| block.next_cell().unwrap().map(|cell| cell.0 == key)).any(|found| found)
+        );
     }
+}
+
+#[test]
+fn a_base_file_can_be_taken_as_it_grows() {
+    let written: Vec<_> = (0..30).map(|n| (format!("{n:02}"), vec![n; 100_000])).collect();
+    let (mut writer, mut file) = (Writer::default(), Vec::new());
+    for (key, value) in &written {
+        writer.append(key.as_bytes(), value).unwrap();
+        file.extend(writer.take());
+    }
+    assert!(!file.is_empty());
+    file.extend(writer.finish_base_file("").unwrap());
+    assert_eq!(cells(&file).unwrap(), written);
 }
 
 #[test]

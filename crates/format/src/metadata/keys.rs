@@ -33,6 +33,35 @@ pub fn bloom_filter(partition: &str, file_name: &str) -> String {
     short_hash(partition_name(partition)) + &long_hash(file_name)
 }
 
+/// Appends the key of a secondary index's entry. Only version 2 has entries for null, and escapes NUL.
+pub fn secondary(out: &mut String, value: Option<&str>, record_key: &str, version_2: bool) {
+    let escape = |out: &mut String, text: &str| {
+        for char in text.chars() {
+            if char == '\\' || char == '$' || (version_2 && char == '\0') {
+                out.push('\\');
+            }
+            out.push(char);
+        }
+    };
+    match value {
+        Some(value) => escape(out, value),
+        None => out.push('\0'),
+    }
+    out.push('$');
+    escape(out, record_key);
+}
+
+/// The value and the `$` after it, which alone choose the file group in a version 2 secondary index.
+pub fn secondary_prefix(key: &str) -> &str {
+    let mut escaped = false;
+    let separator = key.bytes().position(|byte| {
+        let found = byte == b'$' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        found
+    });
+    separator.and_then(|at| key.get(..=at)).unwrap_or(key)
+}
+
 fn short_hash(text: &str) -> String {
     STANDARD.encode(XxHash64::oneshot(SEED, text.as_bytes()).to_be_bytes())
 }

@@ -62,6 +62,21 @@ pub struct Location {
 }
 
 impl Record {
+    /// What a base file keeps of a merged record: with nothing older left, a tombstone has done its work.
+    pub fn without_tombstones(mut self) -> Option<Self> {
+        let deleted = match &mut self {
+            Self::Partitions(listing) | Self::Files(listing) => {
+                listing.retain(|_, size| size.is_some());
+                false
+            }
+            Self::ColumnStats(stats) | Self::PartitionStats(stats) => stats.deleted,
+            Self::BloomFilter(bloom) => bloom.deleted,
+            Self::SecondaryKey { deleted } => *deleted,
+            Self::Location(_) => false,
+        };
+        (!deleted).then_some(self)
+    }
+
     /// The result of `newer` following this record under one key, as in Java's `HoodieMetadataPayload`.
     pub fn merge(self, newer: Self) -> Result<Self> {
         Ok(match (self, newer) {

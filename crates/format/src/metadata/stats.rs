@@ -110,11 +110,20 @@ impl Stats {
         Some(bounds_hold && (self.nulls > 0 || other.nulls == 0))
     }
 
+    /// Whether the bounds are raw bytes, which Java merges as signed although Spark compares them unsigned.
+    pub fn is_binary(&self) -> bool {
+        matches!(self.bounds, Some((Wrapped::Bytes(_), _))) && !self.is_typed_decimal()
+    }
+
+    fn is_typed_decimal(&self) -> bool {
+        self.value_type.as_ref().is_some_and(|it| it.ordinal == ValueType::DECIMAL_ORDINAL)
+    }
+
     /// Spark's order: bytes are unsigned, the two zeros are equal, and NaN is the greatest number.
     fn compare(&self, a: &Wrapped, b: &Wrapped) -> Option<Ordering> {
         use Wrapped::*;
         let floats = |a: f64, b: f64| a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
-        let is_decimal = self.value_type.as_ref().is_some_and(|it| it.ordinal == ValueType::DECIMAL_ORDINAL);
+
         Some(match (a, b) {
             (Boolean(a), Boolean(b)) => a.cmp(b),
             (Int(a), Int(b)) | (Date(a) | LocalDate(a), Date(b) | LocalDate(b)) => a.cmp(b),
@@ -124,7 +133,7 @@ impl Stats {
             (Float(a), Float(b)) => floats((*a).into(), (*b).into()),
             (Double(a), Double(b)) => floats(*a, *b),
             (String(a), String(b)) => a.cmp(b),
-            (Bytes(a), Bytes(b)) if !is_decimal => a.cmp(b),
+            (Bytes(a), Bytes(b)) if !self.is_typed_decimal() => a.cmp(b),
             (Bytes(a), Bytes(b)) | (Decimal(a), Decimal(b)) => compare_twos_complement(a, b),
             _ => return None,
         })

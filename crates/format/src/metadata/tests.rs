@@ -62,6 +62,15 @@ fn a_partitioned_record_index_escapes_the_separators_of_file_names() {
 }
 
 #[test]
+fn a_secondary_key_escapes_its_separator() {
+    for (value, expected, prefix) in [(Some(r"a$\"), r"a\$\\$k\$", r"a\$\\$"), (None, "\0$k\\$", "\0$")] {
+        let mut key = String::new();
+        keys::secondary(&mut key, value, "k$", true);
+        assert_eq!((key.as_str(), keys::secondary_prefix(&key)), (expected, prefix));
+    }
+}
+
+#[test]
 fn a_list_of_partitions_has_javas_bytes() {
     let record = Record::Partitions(listing(&[("city=san_francisco", Some(0))]));
     let java = [&[0, 0, 0, 0, 0, 0, 2, 2, 2, 0x24][..], b"city=san_francisco", &[0; 7]].concat();

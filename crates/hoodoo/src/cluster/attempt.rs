@@ -61,7 +61,17 @@ impl<'a> Attempt<'a> {
             let memory = memory::working_bytes(settings.memory_cap)?;
             Ok((
                 output.record(schema),
-                metadata::Update::prepare(table, &time, schema, &output.files, memory, &spill_dir)?,
+                metadata::Update::new(
+                    table,
+                    metadata::Change {
+                        instant: &time,
+                        schema,
+                        files: &output.files,
+                        effect: metadata::Effect::Clustered,
+                        memory_bytes: memory,
+                        spill_dir: &spill_dir,
+                    },
+                )?,
             ))
         });
         let (record, update) = match prepared {

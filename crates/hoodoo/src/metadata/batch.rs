@@ -3,16 +3,17 @@
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::path::Path;
+
 use std::sync::{Mutex, PoisonError};
 
 use hoodoo_format::hfile;
-use hoodoo_format::log::{self, BlockKind, Header};
+use hoodoo_format::log::{self, BlockKind, Delete, Header};
 use hoodoo_format::metadata::{Record, Shape, keys};
+use hoodoo_format::wrapped::Wrapped;
 use rayon::prelude::*;
 use tempfile::SpooledTempFile;
 
-use super::Group;
+use super::{Group, Room};
 use crate::error::{Context, Error, Result};
 use crate::storage::Upload;
 
@@ -20,9 +21,13 @@ use crate::storage::Upload;
 const MOST_BUFFERED_BYTES: u64 = 256 << 20;
 /// Finished blocks go to a scratch file beyond this.
 const SPOOL_BYTES: usize = 4 << 20;
+/// A delete block has no index, so it is decoded whole.
+const DELETES_PER_BLOCK: usize = 1 << 16;
 const SCRATCH_FAILURE: &str = "cannot use a scratch file for the metadata table's records";
 
-/// Records on their way to the metadata table. Of two under one key, the later wins.
+/// Records on their way to the metadata table.
+///
+/// Of two puts under one key the later wins, and a put wins over a delete in either order.
 pub(super) struct Batch {
     shape: Shape,
     schema_json: String,
@@ -40,15 +45,25 @@ pub(super) struct Batch {
 pub(super) struct Route {
     first: usize,
     count: NonZeroUsize,
+    /// Whether only the value in a secondary index's key chooses the group.
+    pub(super) by_value: bool,
 }
 
 /// What one file group receives.
 pub(super) struct Log {
     pub(super) partition: String,
     pub(super) file_id: String,
-    pub(super) records: u64,
+    pub(super) puts: Keys,
+    pub(super) deletes: Keys,
+}
+
+/// A log's puts, or its deletes.
+#[derive(Default)]
+pub(super) struct Keys {
+    /// How many are in `blocks`.
+    pub(super) sealed: u64,
     blocks: Vec<Range<u64>>,
-    keys: Vec<u8>,
+    text: String,
     cells: Vec<Cell>,
 }
 
@@ -60,7 +75,7 @@ struct Cell {
 }
 
 impl Batch {
-    pub(super) fn new(instant: &str, shape: Shape, memory_bytes: u64, spill_dir: &Path) -> Self {
+    pub(super) fn new(instant: &str, shape: Shape, room: Room) -> Self {
         let schema_json = shape.schema_json();
         Self {
             shape,
@@ -70,8 +85,8 @@ impl Batch {
             values: Vec::new(),
             buffered_bytes: 0,
             // Buffers grow by doubling, and the blocks made from them need room too.
-            budget: (memory_bytes / 3).min(MOST_BUFFERED_BYTES) as usize,
-            blocks: Mutex::new(tempfile::spooled_tempfile_in(SPOOL_BYTES, spill_dir)),
+            budget: (room.memory_bytes / 4).min(MOST_BUFFERED_BYTES) as usize,
+            blocks: Mutex::new(tempfile::spooled_tempfile_in(SPOOL_BYTES, room.spill_dir)),
         }
     }
 
@@ -91,12 +106,10 @@ impl Batch {
         self.logs.extend(groups.iter().map(|group| Log {
             partition: group.partition.clone(),
             file_id: group.file_id.clone(),
-            records: 0,
-            blocks: Vec::new(),
-            keys: Vec::new(),
-            cells: Vec::new(),
+            puts: Keys::default(),
+            deletes: Keys::default(),
         }));
-        Ok(Route { first, count })
+        Ok(Route { first, count, by_value: false })
     }
 
     /// Whether `route` leads to these very groups.
@@ -118,41 +131,82 @@ impl Batch {
     ) -> Result<()> {
         let encoded = record.encode(self.shape);
         self.buffered_bytes += encoded.len();
-        let value = self.values.len();
         self.values.push(encoded);
+        self.add(route, keys, self.values.len() - 1, |log| &mut log.puts)
+    }
+
+    pub(super) fn delete_all<'a>(
+        &mut self,
+        route: Route,
+        keys: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        self.add(route, keys, 0, |log| &mut log.deletes)
+    }
+
+    fn add<'a>(
+        &mut self,
+        route: Route,
+        keys: impl IntoIterator<Item = &'a str>,
+        value: usize,
+        side: fn(&mut Log) -> &mut Keys,
+    ) -> Result<()> {
         for key in keys {
-            let log = &mut self.logs[route.first + keys::file_group(key, route.count)];
-            let start = log.keys.len() as u32;
-            log.keys.extend_from_slice(key.as_bytes());
-            log.cells.push(Cell { head: 0, key: start..log.keys.len() as u32, value });
+            let hashed = if route.by_value { keys::secondary_prefix(key) } else { key };
+            let Keys { text, cells, .. } =
+                side(&mut self.logs[route.first + keys::file_group(hashed, route.count)]);
+            let start = text.len() as u32;
+            text.push_str(key);
+            cells.push(Cell { head: 0, key: start..text.len() as u32, value });
             self.buffered_bytes += key.len() + size_of::<Cell>();
         }
         if self.buffered_bytes > self.budget { self.seal() } else { Ok(()) }
     }
 
-    /// Turns the buffered records into one more block for each file group that has any.
+    /// Turns what is buffered into more blocks for each file group that has any.
     pub(super) fn seal(&mut self) -> Result<()> {
-        self.logs.par_iter_mut().filter(|log| !log.cells.is_empty()).try_for_each(|log| {
-            let content = log.take_sorted(&self.values)?.finish(&self.schema_json)?;
+        let store = |kind, content: &[u8]| -> Result<Range<u64>> {
             let mut block = Vec::new();
-            log::write_block(&mut block, BlockKind::HFileData, &self.header, &content);
+            log::write_block(&mut block, kind, &self.header, content);
             let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
-            let start = blocks.seek(SeekFrom::End(0)).context(|| SCRATCH_FAILURE)?;
-            log.blocks.push(start..start + block.len() as u64);
-            blocks.write_all(&block).context(|| SCRATCH_FAILURE)
+            let start =
+                blocks.seek(SeekFrom::End(0)).and_then(|start| blocks.write_all(&block).map(|()| start));
+            start.map(|start| start..start + block.len() as u64).context(|| SCRATCH_FAILURE)
+        };
+        self.logs.par_iter_mut().try_for_each(|Log { partition, puts, deletes, .. }| {
+            if let Some((text, cells)) = puts.take_sorted() {
+                let mut writer = hfile::Writer::default();
+                cells.iter().try_for_each(|cell| {
+                    writer.append(cell.key(&text).as_bytes(), &self.values[cell.value])
+                })?;
+                puts.blocks.push(store(BlockKind::HFileData, &writer.finish(&self.schema_json)?)?);
+            }
+            let Some((text, cells)) = deletes.take_sorted() else { return Ok(()) };
+            cells.chunks(DELETES_PER_BLOCK).try_for_each(|cells| {
+                let delete = |cell: &Cell| Delete {
+                    key: cell.key(&text),
+                    partition: Some(partition),
+                    ordering: Wrapped::Int(0),
+                };
+                let content = log::encode_deletes(&cells.iter().map(delete).collect::<Vec<_>>());
+                store(BlockKind::Delete, &content).map(|block| deletes.blocks.push(block))
+            })
         })?;
         self.values.clear();
         self.buffered_bytes = 0;
         Ok(())
     }
 
+    pub(super) fn has_records(&self) -> bool {
+        self.buffered_bytes > 0 || self.logs().next().is_some()
+    }
+
     /// The file groups that have sealed blocks.
     pub(super) fn logs(&self) -> impl Iterator<Item = &Log> {
-        self.logs.iter().filter(|log| !log.blocks.is_empty())
+        self.logs.iter().filter(|log| log.puts.sealed + log.deletes.sealed > 0)
     }
 
     pub(super) fn copy_blocks(&self, log: &Log, file: &mut Upload) -> Result<()> {
-        for range in &log.blocks {
+        for range in log.deletes.blocks.iter().chain(&log.puts.blocks) {
             let mut block = vec![0; (range.end - range.start) as usize];
             let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
             blocks
@@ -166,12 +220,19 @@ impl Batch {
     }
 }
 
-impl Log {
-    fn take_sorted(&mut self, values: &[Vec<u8>]) -> Result<hfile::Writer> {
-        let (keys, mut cells) = (std::mem::take(&mut self.keys), std::mem::take(&mut self.cells));
-        let key = |cell: &Cell| &keys[cell.key.start as usize..cell.key.end as usize];
+impl Cell {
+    fn key<'a>(&self, text: &'a str) -> &'a str {
+        &text[self.key.start as usize..self.key.end as usize]
+    }
+}
 
-        let first = cells.first().map(key).unwrap_or_default();
+impl Keys {
+    /// The buffered keys in order, each with its newest value.
+    fn take_sorted(&mut self) -> Option<(String, Vec<Cell>)> {
+        let (text, mut cells) = (std::mem::take(&mut self.text), std::mem::take(&mut self.cells));
+        let key = |cell: &Cell| &text.as_bytes()[cell.key.start as usize..cell.key.end as usize];
+
+        let first = key(cells.first()?);
         let shared = cells.iter().fold(first.len(), |shared, cell| {
             first[..shared].iter().zip(key(cell)).take_while(|(a, b)| a == b).count()
         });
@@ -185,12 +246,7 @@ impl Log {
             a.head.cmp(&b.head).then_with(|| key(a).cmp(key(b))).then(b.value.cmp(&a.value))
         });
         cells.dedup_by(|a, b| a.head == b.head && key(a) == key(b));
-
-        let mut writer = hfile::Writer::default();
-        for cell in &cells {
-            writer.append(key(cell), &values[cell.value])?;
-        }
-        self.records += cells.len() as u64;
-        Ok(writer)
+        self.sealed += cells.len() as u64;
+        Some((text, cells))
     }
 }

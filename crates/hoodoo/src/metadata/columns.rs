@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
-use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit, i256};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit, i256};
+use hoodoo_format::config::TableConfig;
 use hoodoo_format::metadata::{Stats, ValueType};
 use hoodoo_format::wrapped::{DECIMAL_PRECISION, DECIMAL_SCALE, Wrapped};
 
 use crate::datafile::ColumnStats;
 use crate::error::{Error, Result};
+use crate::schema::{LOGICAL_KEY, META_COLUMNS, RECORD_KEY, TableSchema};
 
 /// A column that has statistics in the metadata table.
 #[derive(Clone, Debug)]
@@ -38,6 +40,27 @@ pub(super) fn indexed(schema: &Schema, wanted: Option<&[String]>, typed: bool) -
         }
     }
     Ok(columns)
+}
+
+/// The columns that Java indexes unless it is told otherwise.
+pub(super) fn defaults(config: &TableConfig, schema: &TableSchema, typed: bool) -> Vec<String> {
+    const MOST: usize = 32;
+    let is_supported = |field: &&FieldRef| match *field.data_type() {
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) if !typed => {
+            scale <= DECIMAL_SCALE && i16::from(precision) - i16::from(scale) <= DECIMAL_SCALE.into()
+        }
+        ref other => {
+            value_type(other).is_some()
+                && field.metadata().get(LOGICAL_KEY).is_none_or(|logical| logical != "enum")
+        }
+    };
+    let file_schema = schema.file_schema();
+    let own = file_schema.fields().iter().skip(schema.meta_columns()).filter(is_supported).take(MOST);
+    let meta = [0, 3, RECORD_KEY]
+        .map(|column| META_COLUMNS[column])
+        .into_iter()
+        .filter(|_| config.populates_meta_fields());
+    meta.chain(own.map(|field| field.name().as_str())).map(str::to_owned).collect()
 }
 
 fn collect_leaves<'a>(fields: &'a Fields, prefix: &str, leaves: &mut Vec<(String, &'a Field)>) {
@@ -95,7 +118,12 @@ impl IndexedColumn {
 
     /// `stats` in this column's type, for when they were written before its type was promoted.
     pub(super) fn promote(&self, stats: Stats) -> Stats {
-        let Some((min, max)) = &stats.bounds else { return stats };
+        let Some((min, max)) = &stats.bounds else {
+            return Stats { value_type: self.value_type.clone(), ..stats };
+        };
+        if self.value_type.is_some() && stats.value_type == self.value_type {
+            return stats;
+        }
         let bounds =
             promote(min, &self.data_type, Side::Lower).zip(promote(max, &self.data_type, Side::Upper));
         if bounds.is_some() { Stats { bounds, value_type: self.value_type.clone(), ..stats } } else { stats }
@@ -213,6 +241,18 @@ fn promote(bound: &Wrapped, to: &DataType, side: Side) -> Option<Wrapped> {
         // As text, numbers and dates lose their order; all that is known is that they lie from "+" to "NaN".
         (Int(_) | Long(_) | Float(_) | Double(_) | Date(_), DataType::Utf8) => {
             Wrapped::String(if side == Side::Lower { "+" } else { "NaN" }.to_owned())
+        }
+        (Wrapped::String(text), DataType::Utf8) => Wrapped::String(text.clone()),
+        (Wrapped::String(text), DataType::Binary) => Wrapped::Bytes(text.clone().into()),
+        // Java's statistics of a log file can hold a timestamp this way.
+        (Wrapped::TimestampMicros(micros), DataType::Timestamp(TimeUnit::Microsecond, _)) => Long(*micros),
+        (Wrapped::TimestampMicros(micros), DataType::Timestamp(TimeUnit::Millisecond, _)) => {
+            Long(micros.div_euclid(1000) + i64::from(side == Side::Upper))
+        }
+        // The old scale is not at hand, so these are the new type's own limits.
+        (Wrapped::Bytes(_), DataType::Decimal128(precision, _) | DataType::Decimal256(precision, _)) => {
+            let greatest = i256::from(10).checked_pow((*precision).into())? - i256::ONE;
+            Wrapped::Bytes(shortest(&if side == Side::Lower { -greatest } else { greatest }.to_be_bytes()))
         }
         _ => return None,
     })

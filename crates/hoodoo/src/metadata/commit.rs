@@ -6,27 +6,21 @@ use hoodoo_format::instant::{Action, Instant, Layout};
 use hoodoo_format::records::{CommitMetadata, SCHEMA_KEY, WriteStat};
 use rayon::prelude::*;
 
-use super::batch::{Batch, Log};
+use super::batch::Log;
+use super::draft::Draft;
 use super::{Group, MetadataTable, NextLog, NextTime};
 use crate::error::{Error, Result};
 
-const WRITE_TOKEN: &str = "0-0-0";
+pub(super) const WRITE_TOKEN: &str = "0-0-0";
 
 impl MetadataTable {
-    /// Commits `batch` under the time of the table's own `instant`, which this timeline must not hold.
-    ///
-    /// `groups` has every file group that the batch leads to, as listed under the table's lock.
-    pub(super) fn commit(
-        &self,
-        instant: &str,
-        mut batch: Batch,
-        groups: &[Group],
-        next_time: NextTime,
-    ) -> Result<()> {
-        self.check_unobstructed(instant)?;
-        batch.seal()?;
+    /// Commits `draft`, whose instant this timeline must not hold yet.
+    pub(super) fn commit(&self, mut draft: Draft, next_time: NextTime) -> Result<()> {
+        self.check_unobstructed(&draft.instant)?;
+        draft.batch.seal()?;
+        let (instant, batch) = (draft.instant.as_str(), &draft.batch);
         let groups: HashMap<_, _> =
-            groups.iter().map(|group| ((&group.partition, &group.file_id), group)).collect();
+            draft.routed_groups().map(|group| ((&group.partition, &group.file_id), group)).collect();
         let mut targets = Vec::new();
         for log in batch.logs() {
             let group = groups.get(&(&log.partition, &log.file_id));
@@ -103,7 +97,7 @@ impl MetadataTable {
             slice.iter().flat_map(|slice| &slice.logs).filter(|log| log.instant == next.instant);
         WriteStat {
             path: next.path.clone(),
-            num_writes: log.records.cast_signed(),
+            num_writes: log.puts.sealed.cast_signed(),
             total_write_bytes: size.cast_signed(),
             file_size_in_bytes: size.cast_signed(),
             log_version: Some(next.version.cast_signed()),
@@ -120,12 +114,13 @@ fn planned(log: &Log, next: &NextLog) -> WriteStat {
         file_id: log.file_id.clone(),
         partition_path: log.partition.clone(),
         prev_commit: next.instant.clone(),
-        num_update_writes: log.records.cast_signed(),
+        num_update_writes: log.puts.sealed.cast_signed(),
+        num_deletes: log.deletes.sealed.cast_signed(),
         ..WriteStat::default()
     }
 }
 
-fn commit_of(stats: impl IntoIterator<Item = WriteStat>) -> CommitMetadata {
+pub(super) fn commit_of(stats: impl IntoIterator<Item = WriteStat>) -> CommitMetadata {
     let mut commit =
         CommitMetadata { operation_type: Some("UPSERT_PREPPED".to_owned()), ..CommitMetadata::default() };
     for stat in stats {

@@ -5,10 +5,14 @@ use hoodoo_format::metadata::{
     SECONDARY_INDEX_PREFIX,
 };
 
-use super::{IndexedColumn, MetadataTable, columns};
+use super::row_indexes::RowIndex;
+use super::{IndexedColumn, MetadataTable, columns, has};
 use crate::error::{Context, Error, Result};
 use crate::schema::TableSchema;
 use crate::table::Table;
+use crate::timeline::Timeline;
+
+pub(super) const DEFINITIONS_KEY: &str = "hoodie.table.index.defs.path";
 
 /// The indexes that a rewrite of files adds records to.
 const WRITTEN: [&str; 5] = [FILES, COLUMN_STATS, PARTITION_STATS, BLOOM_FILTERS, RECORD_INDEX];
@@ -19,7 +23,7 @@ pub fn check(table: &Table, schema: &TableSchema) -> Result<()> {
     check_kinds(table)?;
     StatsIndex::load(table, schema)?;
     for index in table.config().metadata_partitions() {
-        if WRITTEN.contains(&index) && index != RECORD_INDEX && metadata.groups(index)?.is_empty() {
+        if WRITTEN.contains(&index) && metadata.groups(index)?.is_empty() {
             return Err(Error::failed(format!(
                 "the table's properties list the metadata index {index}, but {} holds no file group",
                 metadata.storage.uri(index)
@@ -27,6 +31,12 @@ pub fn check(table: &Table, schema: &TableSchema) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses a table whose metadata table a change to its rows would leave wrong.
+pub fn check_write(table: &Table, schema: &TableSchema) -> Result<()> {
+    check(table, schema)?;
+    RowIndex::all(table, schema).map(drop)
 }
 
 pub(super) fn check_kinds(table: &Table) -> Result<()> {
@@ -81,13 +91,34 @@ impl StatsIndex {
     }
 }
 
-fn definitions(table: &Table) -> Result<IndexDefinitions> {
-    let Some(path) = table.config().get("hoodie.table.index.defs.path") else {
-        return Ok(IndexDefinitions::default());
-    };
+/// Adds to the indexed columns those that Java would add and that no stored row has a value in.
+///
+/// Left to Java's next write, they would be missing from this write's files, which Spark would then skip.
+pub(super) fn index_new_columns(table: &Table, timeline: &Timeline, schema: &TableSchema) -> Result<()> {
+    let mut definitions = if has(table, COLUMN_STATS) { definitions(table)? } else { return Ok(()) };
+    let Some(definition) = definitions.get(COLUMN_STATS).cloned() else { return Ok(()) };
+    let mut added = columns::defaults(table.config(), schema, definition.version() != "V1");
+    added.retain(|column| !definition.columns().contains(column));
+    if !added.is_empty() && timeline.completed_writes().next().is_some() {
+        let before = TableSchema::load(table, timeline)?.file_schema();
+        added.retain(|column| !definition.columns().is_empty() && before.column_with_name(column).is_none());
+    }
+    if added.is_empty() {
+        return Ok(());
+    }
+    definitions.set(COLUMN_STATS, definition.with_columns(added));
+    table.storage().put(definitions_path(table), definitions.to_bytes())
+}
+
+pub(super) fn definitions_path(table: &Table) -> &str {
+    let path = table.config().get(DEFINITIONS_KEY).unwrap_or(".hoodie/.index_defs/index.json");
     // Early 1.0 releases stored an absolute path, which in a copied table leads to the original.
-    let path = path.rfind(".hoodie/").and_then(|start| path.get(start..)).unwrap_or(path);
-    let storage = table.storage();
-    let Some(json) = storage.get_opt(path)? else { return Ok(IndexDefinitions::default()) };
-    IndexDefinitions::parse(&json).context(|| format!("{} is damaged", storage.uri(path)))
+    path.rfind(".hoodie/").and_then(|start| path.get(start..)).unwrap_or(path)
+}
+
+pub(super) fn definitions(table: &Table) -> Result<IndexDefinitions> {
+    let (storage, path) = (table.storage(), definitions_path(table));
+    let json = if table.config().get(DEFINITIONS_KEY).is_some() { storage.get_opt(path)? } else { None };
+    let definitions = json.map(|json| IndexDefinitions::parse(&json)).transpose();
+    Ok(definitions.context(|| format!("{} is damaged", storage.uri(path)))?.unwrap_or_default())
 }

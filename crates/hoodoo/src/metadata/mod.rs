@@ -4,27 +4,44 @@
 
 pub(crate) mod base_file;
 mod batch;
+mod clean;
 mod columns;
 mod commit;
+mod compact;
+mod create;
+mod draft;
 mod indexes;
+mod maintain;
+mod merge;
+mod partition_stats;
 mod read;
 mod record_index;
+mod restore;
 mod rollback;
+mod row_indexes;
 pub(crate) mod standing;
 mod update;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use hoodoo_format::config::TableConfig;
 use hoodoo_format::instant::Layout;
 use hoodoo_format::metadata::{FILES, Shape};
 use hoodoo_format::names::{BaseFileName, LogFileName};
 
+pub use self::clean::clean;
 pub(crate) use self::columns::IndexedColumn;
+pub use self::create::{Wanted, create};
 pub(crate) use self::indexes::StatsIndex;
-pub use self::indexes::check;
+pub use self::indexes::{check, check_write};
+pub use self::maintain::{archival_gate, maintain};
 pub use self::read::Reader;
+pub use self::record_index::RecordIndex;
+pub use self::restore::{check_undo, restore};
 pub use self::rollback::roll_back;
-pub use self::update::Update;
+pub(crate) use self::row_indexes::hash_key;
+pub use self::update::{Change, Effect, Update};
 use crate::error::{Context, Error, Result};
 use crate::storage::{Storage, join};
 use crate::table::{Table, read_config};
@@ -37,10 +54,28 @@ pub const FOLDER: &str = ".hoodie/metadata";
 /// Gives an instant time later than its argument and than every time it gave before.
 pub type NextTime<'a> = &'a mut dyn FnMut(&str) -> Result<String>;
 
+/// The partition, name and length of a log file that a rollback leaves or adds. One that it deletes has no length.
+pub type KeptLog = (String, String, Option<u64>);
+
+/// What a job may use beside the table.
+#[derive(Clone, Copy, Debug)]
+struct Room<'a> {
+    memory_bytes: u64,
+    spill_dir: &'a Path,
+}
+
+/// Enough for the records of an action that reads no rows.
+const SMALL_JOB_BYTES: u64 = 32 << 20;
+
+fn has(table: &Table, index: &str) -> bool {
+    table.config().metadata_partitions().contains(&index)
+}
+
 /// A table's metadata table, as its timeline stood when it was opened.
 #[derive(Clone, Debug)]
 pub struct MetadataTable {
     storage: Storage,
+    config: TableConfig,
     view: View,
     /// The shape of the records that are written to it.
     shape: Shape,
@@ -69,9 +104,10 @@ struct NextLog {
 impl MetadataTable {
     /// Opens the metadata table if the table's properties say that it is live.
     pub fn open(table: &Table) -> Result<Option<Self>> {
-        if !table.config().metadata_partitions().contains(&FILES) {
-            return Ok(None);
-        }
+        has(table, FILES).then(|| Self::open_folder(table)).transpose()
+    }
+
+    fn open_folder(table: &Table) -> Result<Self> {
         let storage = table.storage().child(FOLDER);
         let config = read_config(&storage).context(|| "cannot open the metadata table")?;
         if config.version > table.config().version {
@@ -82,7 +118,13 @@ impl MetadataTable {
             )));
         }
         let view = View::new(&storage, &Timeline::load(&storage, &config)?)?;
-        Ok(Some(Self { storage, view, shape: Shape::of_table_version(config.version) }))
+        Ok(Self { storage, view, shape: Shape::of_table_version(config.version), config })
+    }
+
+    /// Lists the timeline again, after a change to it.
+    fn reload(&mut self) -> Result<()> {
+        self.view = View::new(&self.storage, &Timeline::load(&self.storage, &self.config)?)?;
+        Ok(())
     }
 
     /// The metadata table's own timeline.
@@ -120,6 +162,8 @@ impl MetadataTable {
             Layout::V2 => instant,
             Layout::V1 => (self.view.pending_compaction(partition, file_id))
                 .or(slice.as_ref().map(|slice| slice.base_instant.as_str()))
+                // The group is being made by this very instant.
+                .or(log_versions.contains_key(instant).then_some(instant))
                 .ok_or_else(|| {
                     Error::failed(format!("metadata file group {file_id} has no committed file"))
                 })?,

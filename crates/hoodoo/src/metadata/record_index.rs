@@ -2,24 +2,50 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::AsArray;
 use chrono::{Local, TimeZone};
 use hoodoo_format::instant::parse_time;
-use hoodoo_format::metadata::{Location, Record, keys};
-use parquet::arrow::ProjectionMask;
+use hoodoo_format::metadata::{Location, RECORD_INDEX, Record, keys};
 
-use super::batch::{Batch, Route};
-use super::{Group, base_file};
-use crate::datafile::DataFile;
-use crate::error::{Context, Error, Result};
-use crate::schema::RECORD_KEY;
-use crate::storage::{Storage, join};
+use super::{Group, MetadataTable, has};
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::timeline::Timeline;
 
-const GLOBAL_PREFIX: &str = "record-index-";
-const BATCH_ROWS: usize = 8192;
+pub(super) const GLOBAL_PREFIX: &str = "record-index-";
 
-/// The file groups that each partition's keys were sent to, by the start of their file ids.
-pub(super) type Routes = BTreeMap<String, Route>;
+/// A table's record index, as of one timeline.
+#[derive(Clone, Debug)]
+pub struct RecordIndex {
+    metadata: MetadataTable,
+    table_timeline: Timeline,
+    groups: Vec<Group>,
+}
+
+impl RecordIndex {
+    /// `None` if the table has none.
+    pub fn open(table: &Table, timeline: &Timeline) -> Result<Option<Self>> {
+        let Some(metadata) = MetadataTable::open(table)?.filter(|_| has(table, RECORD_INDEX)) else {
+            return Ok(None);
+        };
+        Ok(Some(Self { groups: metadata.groups(RECORD_INDEX)?, metadata, table_timeline: timeline.clone() }))
+    }
+
+    /// Whether it keeps the keys of each partition apart.
+    pub fn is_partitioned(&self) -> bool {
+        is_partitioned(&self.groups)
+    }
+
+    /// Where each of `keys` is. Only a partitioned index looks at `partition`.
+    pub fn locate(&self, partition: &str, keys: &[&str]) -> Result<Vec<Option<Location>>> {
+        let groups = with_prefix(&self.groups, &prefix_for(&self.groups, partition));
+        let found = self.metadata.reader(&self.table_timeline).get_in(groups, keys)?;
+        let location = |key: &&str| match found.get(*key) {
+            Some(Record::Location(location)) => Some(location.clone()),
+            _ => None,
+        };
+        Ok(keys.iter().map(location).collect())
+    }
+}
 
 /// Splits groups by what their ids hold before the group's number. A global index has one such prefix.
 pub(super) fn by_prefix(groups: &[Group]) -> BTreeMap<&str, &[Group]> {
@@ -36,55 +62,18 @@ pub(super) fn is_partitioned(groups: &[Group]) -> bool {
     groups.first().is_some_and(|group| prefix(group) != GLOBAL_PREFIX)
 }
 
-/// Points every key in `files` at its file.
-pub(super) fn put_keys(
-    batch: &mut Batch,
-    groups: &[Group],
-    storage: &Storage,
-    instant: &str,
-    files: &[DataFile],
-) -> Result<Routes> {
-    let epoch_millis = epoch_millis(instant)?;
-    let (groups_by_prefix, mut routes) = (by_prefix(groups), Routes::new());
-    for file in files {
-        let prefix = if is_partitioned(groups) {
-            keys::record_index_prefix(&file.partition)
-        } else {
-            GLOBAL_PREFIX.to_owned()
-        };
-        if !routes.contains_key(&prefix) {
-            let groups = groups_by_prefix.get(prefix.as_str()).copied().unwrap_or_default();
-            routes.insert(prefix.clone(), batch.route(&prefix, groups)?);
-        }
-        let location =
-            Location { partition: file.partition.clone(), file_id: file.file_id.clone(), epoch_millis };
-        let path = join(&file.partition, &file.name);
-        put_file(batch, routes[&prefix], storage, &path, file.size, &Record::Location(location))
-            .context(|| format!("cannot index the keys of {}", storage.uri(&path)))?;
-    }
-    Ok(routes)
+/// The prefix of the groups that hold a partition's keys.
+pub(super) fn prefix_for(groups: &[Group], partition: &str) -> String {
+    if is_partitioned(groups) { keys::record_index_prefix(partition) } else { GLOBAL_PREFIX.to_owned() }
 }
 
-fn put_file(
-    batch: &mut Batch,
-    route: Route,
-    storage: &Storage,
-    path: &str,
-    size: u64,
-    location: &Record,
-) -> Result<()> {
-    let file = base_file::open(storage, path, size)?;
-    let key_column = ProjectionMask::roots(file.parquet_schema(), [RECORD_KEY]);
-    for rows in file.with_projection(key_column).with_batch_size(BATCH_ROWS).build()? {
-        let rows = rows?;
-        let keys = rows.column(0).as_string_opt::<i32>().ok_or_else(|| Error::failed("they are not text"))?;
-        batch.put_all(route, keys.iter().flatten(), location)?;
-    }
-    Ok(())
+pub(super) fn with_prefix<'a>(groups: &'a [Group], wanted: &str) -> &'a [Group] {
+    let from = &groups[groups.partition_point(|group| group.file_id.as_str() < wanted)..];
+    &from[..from.partition_point(|group| group.file_id.starts_with(wanted))]
 }
 
 /// Java converts in the machine's zone both ways, whatever zone the timeline is in.
-fn epoch_millis(instant: &str) -> Result<i64> {
+pub(super) fn epoch_millis(instant: &str) -> Result<i64> {
     let time =
         parse_time(instant).ok_or_else(|| Error::failed(format!("instant {instant} is not a date")))?;
     let local = Local.from_local_datetime(&time).earliest();

@@ -5,8 +5,9 @@ use hoodoo_format::log::{self, BlockKind, Header};
 use hoodoo_format::names::LogFileName;
 use hoodoo_format::records::{Record, RollbackMetadata, RollbackPlan, RollbackRequest};
 
+use super::draft::Draft;
 use super::standing::standing_blocks;
-use super::{Group, MetadataTable, NextTime};
+use super::{Group, KeptLog, MetadataTable, NextTime, Room, SMALL_JOB_BYTES};
 use crate::error::Result;
 use crate::storage::join;
 use crate::table::Table;
@@ -15,17 +16,35 @@ use crate::table::Table;
 const TIME_SUFFIX: &str = "006";
 const WRITE_TOKEN: &str = "1-0-1";
 
-/// Undoes what the table's pending instant `target` wrote to the metadata table, as part of the table's
-/// rollback at `time`.
+/// Undoes what `target`, which never completed on the table, wrote to the metadata table, as part of the
+/// table's rollback at `time`. In layout 1 a rollback leaves and adds `logs`, which must be listed.
 ///
 /// Call it under the table's lock, before the target's timeline files go: without them its records would count.
-pub fn roll_back(table: &Table, target: &str, time: &str, next_time: NextTime) -> Result<()> {
-    let Some(metadata) = MetadataTable::open(table)? else { return Ok(()) };
-    let time = match metadata.timeline().layout() {
+pub fn roll_back(
+    table: &Table,
+    target: &str,
+    time: &str,
+    logs: &[KeptLog],
+    next_time: NextTime,
+) -> Result<()> {
+    let Some(mut metadata) = MetadataTable::open(table)? else { return Ok(()) };
+    let own_time = match metadata.timeline().layout() {
         Layout::V1 => format!("{time}{TIME_SUFFIX}"),
         Layout::V2 => time.to_owned(),
     };
-    metadata.undo(target, Some(time), next_time).map(drop)
+    metadata.undo(target, Some(own_time), next_time)?;
+    if logs.is_empty() {
+        return Ok(());
+    }
+    metadata.undo(time, None, next_time)?;
+    let spill_dir = std::env::temp_dir();
+    let mut draft =
+        Draft::new(&metadata, time, Room { memory_bytes: SMALL_JOB_BYTES, spill_dir: &spill_dir });
+    draft.list(
+        &metadata,
+        logs.iter().map(|(partition, name, size)| (partition.as_str(), name.as_str(), *size)),
+    )?;
+    metadata.commit(draft, next_time)
 }
 
 /// The files of one file group that hold the target's records, with their sizes.
@@ -35,14 +54,14 @@ struct Trace {
 }
 
 impl MetadataTable {
-    /// Rolls back the delta commit `target`, at `time` if that is free, and says whether there was anything to do.
-    pub(super) fn undo(&self, target: &str, time: Option<String>, next_time: NextTime) -> Result<bool> {
+    /// Rolls back the delta commit `target`, if there is one, at `time` if that is free.
+    pub(super) fn undo(&mut self, target: &str, time: Option<String>, next_time: NextTime) -> Result<()> {
         let timeline = self.timeline();
         let attempt = timeline.find(target).filter(|entry| entry.action == Action::DeltaCommit);
         // Left pending, a rollback would be resumed by Java, and would then undo a successful retry.
         let unfinished = self.pending_rollback_of(target)?;
         if attempt.is_none() && unfinished.is_none() {
-            return Ok(false);
+            return Ok(());
         }
         let traces = self.traces_of(target)?;
         let plan = self.plan(target, &traces);
@@ -73,7 +92,7 @@ impl MetadataTable {
             self.storage.delete(&timeline.path(&state(target, Action::DeltaCommit)))?;
         }
         self.complete(&rollback.time, Action::Rollback, result.to_avro()?, next_time)?;
-        Ok(true)
+        self.reload()
     }
 
     fn pending_rollback_of(&self, target: &str) -> Result<Option<Instant>> {

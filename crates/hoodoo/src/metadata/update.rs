@@ -1,200 +1,268 @@
-//! What a rewrite of files adds to each index.
+//! What a commit of files adds to each index.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use hoodoo_format::metadata::{
-    BLOOM_FILTERS, Bloom, COLUMN_STATS, FILES, Listing, PARTITION_STATS, RECORD_INDEX, Record, Stats, keys,
-};
+use hoodoo_format::metadata::{BLOOM_FILTERS, Bloom, COLUMN_STATS, PARTITION_STATS, Record, keys};
 
-use super::batch::{Batch, Route};
-use super::record_index::{self, Routes};
-use super::{Group, IndexedColumn, MetadataTable, NextTime, StatsIndex, base_file, indexes};
-use crate::datafile::DataFile;
+use hoodoo_format::names::LogFileName;
+
+use super::draft::{Draft, is_log};
+use super::partition_stats::{self, FileStats, Rows};
+use super::row_indexes::{Differ, RowIndex};
+use super::{IndexedColumn, MetadataTable, NextTime, Room, StatsIndex, base_file, has, indexes};
+use crate::datafile::{ColumnStats, DataFile};
 use crate::error::{Context, Error, Result};
 use crate::schema::TableSchema;
 use crate::storage::join;
 use crate::table::Table;
 use crate::timeline::Timeline;
+use crate::view::{BaseFile, FileSlice, LogFile, View};
 
-/// The metadata table's part in committing base files that hold rows which the table already has.
-///
-/// The files that they replace stay listed: time travel reads them, and the cleaner must find them.
+/// What a commit does to the table's rows.
+#[derive(Clone, Copy, Debug)]
+pub enum Effect<'a> {
+    /// They move to other file groups. The old files stay listed, for time travel and for the cleaner.
+    Clustered,
+    /// They stay in their file groups.
+    Compacted,
+    /// Some are added, changed or deleted.
+    Written {
+        /// The table as the write found it.
+        view: &'a View,
+        /// The slices that an overwrite hides.
+        replaced: &'a [FileSlice],
+    },
+}
+
+/// A commit, as the metadata table needs to know it.
+#[derive(Clone, Copy, Debug)]
+pub struct Change<'a> {
+    /// The requested time.
+    pub instant: &'a str,
+    /// The schema that it commits.
+    pub schema: &'a TableSchema,
+    /// Its base files and logs. A log's rows and columns are those of its data blocks.
+    pub files: &'a [DataFile],
+    /// What it does to the rows.
+    pub effect: Effect<'a>,
+    /// What the update may use.
+    pub memory_bytes: u64,
+    /// Where records wait that do not fit.
+    pub spill_dir: &'a Path,
+}
+
+/// The metadata table's part in one commit.
 pub struct Update<'a> {
-    instant: &'a str,
-    schema: &'a TableSchema,
-    files: &'a [DataFile],
-    memory_bytes: u64,
-    spill_dir: &'a Path,
-    /// The record index's records, made before the lock was taken.
-    staged: Option<(Batch, Routes)>,
-}
-
-/// A delta commit being put together under the lock.
-struct Draft<'a> {
-    metadata: &'a MetadataTable,
-    batch: Batch,
-    groups: Vec<Group>,
-}
-
-impl Draft<'_> {
-    fn open(&mut self, index: &str) -> Result<(Route, Vec<Group>)> {
-        let groups = self.metadata.groups(index)?;
-        self.groups.extend_from_slice(&groups);
-        Ok((self.batch.route(index, &groups)?, groups))
-    }
+    change: Change<'a>,
+    /// The entries of these indexes, made before the lock was taken.
+    staged: Option<(Vec<RowIndex>, Draft)>,
 }
 
 impl<'a> Update<'a> {
-    /// Does the slow part, which is to read every key if there is a record index. It needs no lock and
-    /// writes nothing to the table.
-    pub fn prepare(
-        table: &Table,
-        instant: &'a str,
-        schema: &'a TableSchema,
-        files: &'a [DataFile],
-        memory_bytes: u64,
-        spill_dir: &'a Path,
-    ) -> Result<Self> {
-        let mut update = Self { instant, schema, files, memory_bytes, spill_dir, staged: None };
-        if has(table, RECORD_INDEX)
-            && let Some(metadata) = MetadataTable::open(table)?
-        {
-            update.staged = Some(update.index_keys(table, &metadata, &metadata.groups(RECORD_INDEX)?)?);
-        }
-        Ok(update)
+    /// Does the slow part, which is to read the keys if an index has an entry for each row. It needs no lock
+    /// and writes nothing to the table.
+    pub fn new(table: &Table, change: Change<'a>) -> Result<Self> {
+        let indexes = change.row_indexes(table)?;
+        let metadata = if indexes.is_empty() { None } else { MetadataTable::open(table)? };
+        let draft = metadata.map(|metadata| change.index_rows(table, &metadata, &indexes)).transpose()?;
+        Ok(Self { change, staged: draft.map(|draft| (indexes, draft)) })
     }
 
     /// Commits to the metadata table, if one is live, undoing any earlier attempt of the instant first.
     ///
     /// Call it under the table's lock, with properties and timeline read under that lock, and complete the
     /// table's own instant before letting go.
-    pub fn commit(mut self, table: &Table, timeline: &Timeline, next_time: NextTime) -> Result<()> {
+    pub fn commit(self, table: &Table, timeline: &Timeline, next_time: NextTime) -> Result<()> {
+        let Self { change, mut staged } = self;
         let Some(mut metadata) = MetadataTable::open(table)? else { return Ok(()) };
         indexes::check_kinds(table)?;
-        let stats_index = StatsIndex::load(table, self.schema)?;
-        if metadata.undo(self.instant, None, next_time)? {
-            metadata =
-                MetadataTable::open(table)?.ok_or_else(|| Error::conflict("the metadata table is gone"))?;
+        metadata.undo(change.instant, None, next_time)?;
+        if let Effect::Written { .. } = change.effect {
+            metadata.maintain(timeline, next_time).context(|| "cannot service the metadata table")?;
+            indexes::index_new_columns(table, timeline, change.schema)?;
         }
 
-        let mut draft = self.draft_with_keys(table, &metadata)?;
-        self.list_files(&mut draft)?;
-        if let Some(index) = stats_index {
-            let stats = self.stats(&index.columns)?;
+        // An index may have been dropped, built or rebuilt since the entries were staged.
+        let row_indexes = change.row_indexes(table)?;
+        let holds = match &mut staged {
+            Some((indexes, draft)) => *indexes == row_indexes && draft.refresh(&metadata)?,
+            None => false,
+        };
+        let mut draft = match staged.filter(|_| holds) {
+            Some((_, draft)) => draft,
+            None => change.index_rows(table, &metadata, &row_indexes)?,
+        };
+        draft.list(
+            &metadata,
+            change.files.iter().map(|file| (&*file.partition, &*file.name, Some(file.size))),
+        )?;
+        if let Some(index) = StatsIndex::load(table, change.schema)? {
+            let stats = change.stats(&index.columns)?;
             if has(table, PARTITION_STATS) {
-                self.widen_partition_stats(&mut draft, timeline, &stats)?;
+                let overtaken = partition_stats::is_overtaken(&mut draft, &metadata)?;
+                let rows = change.rows(table, timeline, overtaken)?;
+                if overtaken {
+                    // Wider statistics are safe whether or not this commit completes, so they can go ahead of it.
+                    let time = next_time(metadata.timeline().latest_time().unwrap_or_default())?;
+                    let mut ahead = Draft::new(&metadata, &time, change.room());
+                    partition_stats::update(&mut ahead, &metadata, timeline, &index.columns, &stats, &rows)?;
+                    if ahead.batch.has_records() {
+                        metadata.commit(ahead, next_time)?;
+                    }
+                } else {
+                    partition_stats::update(&mut draft, &metadata, timeline, &index.columns, &stats, &rows)?;
+                }
             }
             if has(table, COLUMN_STATS) {
-                put_column_stats(&mut draft, stats)?;
+                put_column_stats(&mut draft, &metadata, stats)?;
             }
         }
         if has(table, BLOOM_FILTERS) {
-            self.copy_bloom_filters(&mut draft, table)?;
+            change.copy_bloom_filters(&mut draft, &metadata, table)?;
         }
-        metadata.commit(self.instant, draft.batch, &draft.groups, next_time)
+        metadata.commit(draft, next_time)
+    }
+}
+
+impl<'a> Change<'a> {
+    fn room(&self) -> Room<'a> {
+        Room { memory_bytes: self.memory_bytes, spill_dir: self.spill_dir }
     }
 
-    fn empty_batch(&self, metadata: &MetadataTable) -> Batch {
-        Batch::new(self.instant, metadata.shape, self.memory_bytes, self.spill_dir)
-    }
-
-    fn index_keys(
-        &self,
-        table: &Table,
-        metadata: &MetadataTable,
-        groups: &[Group],
-    ) -> Result<(Batch, Routes)> {
-        let mut batch = self.empty_batch(metadata);
-        let routes = record_index::put_keys(&mut batch, groups, table.storage(), self.instant, self.files)?;
-        batch.seal()?;
-        Ok((batch, routes))
-    }
-
-    /// Starts from the staged records, unless the record index was dropped, built or rebuilt meanwhile.
-    fn draft_with_keys<'m>(&mut self, table: &Table, metadata: &'m MetadataTable) -> Result<Draft<'m>> {
-        if !has(table, RECORD_INDEX) {
-            return Ok(Draft { metadata, batch: self.empty_batch(metadata), groups: Vec::new() });
+    /// A secondary index maps values to record keys, which only a write changes.
+    fn row_indexes(&self, table: &Table) -> Result<Vec<RowIndex>> {
+        match self.effect {
+            Effect::Clustered => Ok(Vec::from_iter(RowIndex::record(table))),
+            Effect::Compacted => Ok(Vec::new()),
+            Effect::Written { .. } => RowIndex::all(table, self.schema),
         }
-        let groups = metadata.groups(RECORD_INDEX)?;
-        let by_prefix = record_index::by_prefix(&groups);
-        let still_holds = |(batch, routes): &(Batch, Routes)| {
-            let leads_right = |(prefix, route): (&String, &Route)| {
-                by_prefix.get(prefix.as_str()).is_some_and(|groups| batch.leads_to(*route, groups))
-            };
-            batch.shape() == metadata.shape && routes.iter().all(leads_right)
-        };
-        let (batch, _) = match self.staged.take().filter(still_holds) {
-            Some(staged) => staged,
-            None => self.index_keys(table, metadata, &groups)?,
-        };
-        Ok(Draft { metadata, batch, groups })
     }
 
-    fn list_files(&self, draft: &mut Draft) -> Result<()> {
-        let (route, _) = draft.open(FILES)?;
-        let mut listings = BTreeMap::<&str, Listing>::new();
+    fn index_rows(&self, table: &Table, metadata: &MetadataTable, indexes: &[RowIndex]) -> Result<Draft> {
+        let mut draft = Draft::new(metadata, self.instant, self.room());
+        if indexes.is_empty() {
+            return Ok(draft);
+        }
+        let (view, replaced) = match self.effect {
+            Effect::Written { view, replaced } => (Some(view), replaced),
+            Effect::Clustered | Effect::Compacted => (None, &[][..]),
+        };
+        let timeline = view.map_or_else(|| table.timeline(), |view| Ok(view.timeline().clone()))?;
+        let differ = Differ::new(
+            metadata,
+            table,
+            &timeline.assuming_completed(self.instant),
+            self.schema,
+            self.room(),
+        );
+        let hidden = replaced.iter().map(|slice| (Some(slice.clone()), None));
+        for (before, after) in hidden.chain(self.touched_slices(view)?) {
+            for index in indexes {
+                differ.add(&mut draft, index, before.as_ref(), after.as_ref(), self.instant)?;
+            }
+        }
+        draft.batch.seal()?;
+        Ok(draft)
+    }
+
+    /// Each file group that gets a file, as it was in `view` and as it will be.
+    fn touched_slices(&self, view: Option<&View>) -> Result<Vec<(Option<FileSlice>, Option<FileSlice>)>> {
+        let mut by_group = BTreeMap::<&str, BTreeMap<&str, Vec<&DataFile>>>::new();
         for file in self.files {
-            listings
-                .entry(keys::partition_name(&file.partition))
-                .or_default()
-                .insert(file.name.clone(), Some(file.size));
+            by_group.entry(&file.partition).or_default().entry(&file.file_id).or_default().push(file);
         }
-        let partitions = listings.keys().map(|name| ((*name).to_owned(), Some(0))).collect();
-        draft.batch.put(route, keys::ALL_PARTITIONS, &Record::Partitions(partitions))?;
-        listings
-            .into_iter()
-            .try_for_each(|(name, listing)| draft.batch.put(route, name, &Record::Files(listing)))
+        let mut touched = Vec::new();
+        for (partition, groups) in by_group {
+            let current = view.map(|view| view.latest_slices(partition)).transpose()?.unwrap_or_default();
+            let mut current: HashMap<_, _> =
+                current.into_iter().map(|slice| (slice.file_id.clone(), slice)).collect();
+            for (file_id, files) in groups {
+                let mut before = current.remove(file_id);
+                // In layout 1 a slice lists its logs whether or not they are committed.
+                before.iter_mut().for_each(|slice| {
+                    slice.logs.retain(|log| files.iter().all(|file| file.name != log.name))
+                });
+                let after = self.slice_with(before.clone(), &files);
+                touched.push((before, after));
+            }
+        }
+        Ok(touched)
+    }
+
+    fn slice_with(&self, before: Option<FileSlice>, files: &[&DataFile]) -> Option<FileSlice> {
+        let (first, instant) = (files.first()?, self.instant.to_owned());
+        let base = files.iter().find(|file| !is_log(&file.name));
+        let mut slice = before.filter(|_| base.is_none()).unwrap_or_else(|| FileSlice {
+            partition: first.partition.clone(),
+            file_id: first.file_id.clone(),
+            base_instant: instant.clone(),
+            base: base.map(|file| BaseFile { name: file.name.clone(), size: file.size, instant }),
+            logs: Vec::new(),
+        });
+        let logs = files.iter().filter_map(|file| {
+            let name = LogFileName::parse(&file.name)?;
+            Some(LogFile {
+                name: file.name.clone(),
+                size: file.size,
+                instant: name.instant.to_owned(),
+                version: name.version,
+            })
+        });
+        slice.logs.extend(logs);
+        Some(slice)
     }
 
     /// Spark takes a column that a file has no record for to be all null, so none may be left out.
-    fn stats<'c>(&self, columns: &'c [IndexedColumn]) -> Result<Vec<FileStats<'a, 'c>>> {
+    fn stats<'c>(&'c self, columns: &'c [IndexedColumn]) -> Result<Vec<FileStats<'c>>> {
+        let nothing = ColumnStats {
+            path: String::new(),
+            bounds: None,
+            values: 0,
+            nulls: 0,
+            compressed_bytes: 0,
+            uncompressed_bytes: 0,
+        };
         let mut all = Vec::new();
         for file in self.files {
             let measured: HashMap<_, _> = file.columns.iter().map(|column| (&column.path, column)).collect();
             for column in columns {
+                let measured = measured.get(&column.path).copied().or((file.rows == 0).then_some(&nothing));
                 let missing =
                     || Error::failed(format!("{} has no statistics for {}", file.name, column.path));
-                let stats = column.stats(&file.name, measured.get(&column.path).ok_or_else(missing)?)?;
+                let stats = column.stats(&file.name, measured.ok_or_else(missing)?)?;
                 all.extend(stats.map(|stats| FileStats { partition: &file.partition, column, stats }));
             }
         }
         Ok(all)
     }
 
-    /// A rewrite gives a partition no new rows, so its statistics prune as rightly as before. They are only
-    /// widened where the new files show them to be too narrow, as after a column was added or promoted.
-    fn widen_partition_stats(
-        &self,
-        draft: &mut Draft,
-        timeline: &Timeline,
-        stats: &[FileStats],
-    ) -> Result<()> {
-        // Java merges logs by requested time: our record would hide that of an older write which ends later.
-        if timeline.pending().any(|entry| entry.action.writes_data() && entry.time.as_str() < self.instant) {
-            return Ok(());
-        }
-        let (route, groups) = draft.open(PARTITION_STATS)?;
-        let keys: Vec<_> =
-            stats.iter().map(|new| keys::partition_stats(&new.column.path, new.partition)).collect();
-        let mut stored = draft.metadata.reader(timeline).get_in(&groups, &keys)?;
-        for (key, new) in keys.iter().zip(stats) {
-            // With no record, the partition's other files are unknown, and ours alone would exclude their rows.
-            let Some(Record::PartitionStats(known)) = stored.get_mut(key) else { continue };
-            if known.deleted || known.covers(&new.stats) == Some(true) {
-                continue;
+    /// A partition's statistics start afresh only if no other writer's can be lost by it.
+    fn rows(&self, table: &Table, timeline: &Timeline, overtaken: bool) -> Result<Rows<'a>> {
+        let Effect::Written { replaced, .. } = self.effect else { return Ok(Rows::Same) };
+        let has_rival =
+            timeline.pending().any(|entry| entry.action.writes_data() && entry.time != self.instant);
+        let mut emptied = BTreeSet::new();
+        if !replaced.is_empty() && !overtaken && !has_rival {
+            let hidden: BTreeSet<_> =
+                replaced.iter().map(|slice| (&*slice.partition, &*slice.file_id)).collect();
+            let view = View::new(table.storage(), timeline)?;
+            for partition in hidden.iter().map(|(partition, _)| *partition).collect::<BTreeSet<_>>() {
+                if view
+                    .latest_slices(partition)?
+                    .iter()
+                    .all(|slice| hidden.contains(&(partition, &slice.file_id)))
+                {
+                    emptied.insert(partition);
+                }
             }
-            let Some(wider) = new.column.promote(known.clone()).plus(&new.stats) else { continue };
-            // Tight, because Java fails to merge two records whose bounds differ in type.
-            *known = Stats { tight: true, ..wider };
-            draft.batch.put(route, key, &Record::PartitionStats(known.clone()))?;
         }
-        Ok(())
+        Ok(Rows::New { emptied })
     }
 
-    fn copy_bloom_filters(&self, draft: &mut Draft, table: &Table) -> Result<()> {
-        let (route, _) = draft.open(BLOOM_FILTERS)?;
-        for file in self.files {
+    fn copy_bloom_filters(&self, draft: &mut Draft, metadata: &MetadataTable, table: &Table) -> Result<()> {
+        let route = draft.route(metadata, BLOOM_FILTERS)?;
+        for file in self.files.iter().filter(|file| !is_log(&file.name)) {
             let path = join(&file.partition, &file.name);
             let opened = base_file::open(table.storage(), &path, file.size)
                 .context(|| format!("cannot read the bloom filter of {}", table.storage().uri(&path)))?;
@@ -216,21 +284,10 @@ impl<'a> Update<'a> {
     }
 }
 
-/// One column of one new file.
-struct FileStats<'f, 'c> {
-    partition: &'f str,
-    column: &'c IndexedColumn,
-    stats: Stats,
-}
-
-fn put_column_stats(draft: &mut Draft, stats: Vec<FileStats>) -> Result<()> {
-    let (route, _) = draft.open(COLUMN_STATS)?;
+fn put_column_stats(draft: &mut Draft, metadata: &MetadataTable, stats: Vec<FileStats>) -> Result<()> {
+    let route = draft.route(metadata, COLUMN_STATS)?;
     stats.into_iter().try_for_each(|FileStats { partition, stats, .. }| {
         let key = keys::column_stats(&stats.column, partition, &stats.owner);
         draft.batch.put(route, &key, &Record::ColumnStats(stats))
     })
-}
-
-fn has(table: &Table, index: &str) -> bool {
-    table.config().metadata_partitions().contains(&index)
 }

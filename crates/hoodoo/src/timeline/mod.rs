@@ -133,6 +133,20 @@ impl Timeline {
         }
     }
 
+    /// This timeline as it will be once the pending write at `time` completes, to read what that wrote.
+    pub(crate) fn assuming_completed(&self, time: &str) -> Self {
+        let (requested_as, modified) = (Action::DeltaCommit, DateTime::UNIX_EPOCH);
+        let write = Entry {
+            instant: Instant::completed(time, requested_as, None),
+            requested_as,
+            requested_at: None,
+            modified,
+        };
+        let mut entries: Vec<_> = self.entries.iter().filter(|entry| entry.time != time).cloned().collect();
+        entries.insert(entries.partition_point(|entry| entry.time.as_str() < time), write);
+        Self { entries: entries.into(), ..self.clone() }
+    }
+
     /// The greatest requested or completion time.
     pub fn latest_time(&self) -> Option<&str> {
         let times = self.entries.iter().flat_map(|entry| entry.completion.iter().chain([&entry.time]));

@@ -115,7 +115,7 @@ impl Locked<'_> {
         storage.create(&self.timeline.path(&Instant::inflight(&rollback, Action::Rollback)), "")?;
 
         files.iter().try_for_each(|path| storage.delete(path).map(drop))?;
-        metadata::roll_back(&self.table, &entry.time, &rollback, &mut |after| self.times.next(after))?;
+        metadata::roll_back(&self.table, &entry.time, &rollback, &[], &mut |after| self.times.next(after))?;
         let completed = self.completed(&rollback, Action::Rollback)?;
         self.lock.check()?;
         storage.create(

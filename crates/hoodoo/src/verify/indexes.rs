@@ -263,11 +263,17 @@ impl<'a> Verdict<'a> {
         let mut verdict = Self::default();
         for real in real {
             match stored(&real.column) {
-                Some(Record::ColumnStats(stored) | Record::PartitionStats(stored)) if !stored.deleted => {
+                Some(record @ (Record::ColumnStats(stored) | Record::PartitionStats(stored)))
+                    if !stored.deleted =>
+                {
                     if stored.covers(real) == Some(false) {
                         let problem =
                             format!("they say {}, and the rows have {}", summary(stored), summary(real));
-                        let kind = if has_nan(real) { Kind::NanStats } else { Kind::MetadataStats };
+                        let kind = match record {
+                            _ if has_nan(real) => Kind::NanStats,
+                            Record::PartitionStats(_) if real.is_binary() => Kind::BinaryStats,
+                            _ => Kind::MetadataStats,
+                        };
                         verdict.too_narrow.insert(&real.column, (kind, problem));
                     }
                 }

@@ -9,6 +9,7 @@ use super::report::partition_subject;
 use super::sightings::Sighting;
 use super::{Kind, Report, Snapshot};
 use crate::error::Result;
+use crate::metadata::hash_key;
 
 /// Finding the text of a key means reading its slice again, so only the first findings name one.
 const NAMED_EXAMPLES: usize = 10;
@@ -43,8 +44,7 @@ impl Hasher {
     }
 
     pub(super) fn hash(self, key: &str) -> u128 {
-        let half = |seed| u128::from(XxHash3_64::oneshot_with_seed(seed, key.as_bytes()));
-        half(self.0) << 64 | half(!self.0)
+        hash_key(self.0, key)
     }
 }
 

@@ -94,6 +94,8 @@ pub enum Kind {
     MetadataRecordIndex,
     /// Statistics exclude rows of a column that holds NaN, as Java Hudi's own do.
     NanStats,
+    /// A partition's statistics exclude rows of a binary column, as Java Hudi's own do.
+    BinaryStats,
     /// A key has several rows, as plain inserts allow.
     RepeatedKeys,
     /// An instant may still be running.
@@ -105,9 +107,11 @@ pub enum Kind {
 impl Kind {
     fn severity(self) -> Severity {
         match self {
-            Self::NanStats | Self::RepeatedKeys | Self::RunningInstant | Self::NotChecked => {
-                Severity::Warning
-            }
+            Self::NanStats
+            | Self::BinaryStats
+            | Self::RepeatedKeys
+            | Self::RunningInstant
+            | Self::NotChecked => Severity::Warning,
             _ => Severity::Error,
         }
     }
@@ -154,6 +158,10 @@ impl Kind {
             Self::NanStats => {
                 "Java Hudi records wrong bounds wherever it meets NaN, also in a rebuild. Filter on the column \
                  with hoodie.enable.data.skipping=false, or rewrite the files with `hoodoo cluster`."
+            }
+            Self::BinaryStats => {
+                "Java Hudi merges the bounds of binary columns as signed bytes, also in a rebuild. Filter on the \
+                 column with hoodie.enable.data.skipping=false."
             }
             Self::RepeatedKeys => {
                 "Nothing, if the table is meant to hold them. If keys should be unique, load it with upserts."

@@ -5,7 +5,7 @@ use std::fs;
 use arrow::datatypes::{DataType, Field, Schema};
 use hoodoo::cluster::{Mode, Plans, Request, cluster};
 use hoodoo::datafile::DataFile;
-use hoodoo::metadata::{FOLDER, MetadataTable, Update};
+use hoodoo::metadata::{Change, Effect, FOLDER, MetadataTable, Update};
 use hoodoo::schema::TableSchema;
 use hoodoo::timeline::{Entry, Timeline};
 use hoodoo::verify::verify;
@@ -172,7 +172,7 @@ fn narrow_partition_statistics_are_widened_and_never_narrowed() {
         stats.bounds = Some((Wrapped::Int(10), Wrapped::Int(500)));
     });
     let widened = partition_stats(&clustered(table), "a", "n").unwrap();
-    assert_eq!((widened.bounds, widened.tight), (Some((Wrapped::Int(9), Wrapped::Int(500))), true));
+    assert_eq!(widened.bounds, Some((Wrapped::Int(9), Wrapped::Int(500))));
 }
 
 #[test]
@@ -369,7 +369,18 @@ fn commit_files(table: &TestTable, time: &str, files: &[DataFile], before_lock: 
     let (opened, spill_dir) = (table.open(), std::env::temp_dir());
     let timeline = opened.timeline().unwrap();
     let schema = TableSchema::load(&opened, &timeline).unwrap();
-    let update = Update::prepare(&opened, time, &schema, files, 100_000, &spill_dir).unwrap();
+    let update = Update::new(
+        &opened,
+        Change {
+            instant: time,
+            schema: &schema,
+            files,
+            effect: Effect::Clustered,
+            memory_bytes: 200_000,
+            spill_dir: &spill_dir,
+        },
+    )
+    .unwrap();
     before_lock();
     let mut last = String::new();
     let mut next_time = |after: &str| {
