@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::lanes::largest_first;
 use crate::memory::working_bytes;
 use crate::merge::{GroupWriter, Target, Written};
-use crate::metadata::{self, Update};
+use crate::metadata::{self, Change, Effect, Update};
 use crate::options::keys;
 use crate::schema::TableSchema;
 use crate::table::Table;
@@ -109,14 +109,15 @@ impl Run<'_> {
         };
 
         let spill_dir = self.spill_dir().unwrap_or_else(std::env::temp_dir);
-        let update = match Update::prepare(
-            &snapshot.table,
-            &entry.time,
-            snapshot.schema(),
-            &files,
-            snapshot.memory_bytes,
-            &spill_dir,
-        ) {
+        let change = Change {
+            instant: &entry.time,
+            schema: snapshot.schema(),
+            files: &files,
+            effect: Effect::Compacted,
+            memory_bytes: snapshot.memory_bytes,
+            spill_dir: &spill_dir,
+        };
+        let update = match Update::new(&snapshot.table, change) {
             Ok(update) => update,
             Err(error) => return Err(inflight.fail(PlanFate::Keep, error)),
         };

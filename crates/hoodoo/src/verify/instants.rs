@@ -36,15 +36,15 @@ pub(super) fn check(snapshot: &Snapshot, options: &Options, report: &mut Report)
             Runner::Unknown if now - last_sign > LONGEST_SILENCE => (
                 Kind::StuckInstant,
                 format!(
-                    "it has no heartbeat and has written nothing since {}",
+                    "it has no live heartbeat and has written nothing since {}",
                     last_sign.format("%F %R UTC")
                 ),
             ),
             Runner::Unknown if now - started > LONGEST_WRITE => (
                 Kind::StuckInstant,
-                format!("it has no heartbeat and began {} days ago", (now - started).num_days()),
+                format!("it has no live heartbeat and began {} days ago", (now - started).num_days()),
             ),
-            Runner::Unknown => (Kind::RunningInstant, "it is recent, but has no heartbeat".to_owned()),
+            Runner::Unknown => (Kind::RunningInstant, "it is recent, but has no live heartbeat".to_owned()),
         };
         report.add(kind, &entry.instant, problem);
     }

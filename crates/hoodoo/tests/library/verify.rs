@@ -246,7 +246,7 @@ fn a_pending_write_is_stuck_once_it_is_silent_or_old() {
     table.write(&heartbeat, &[]);
     assert_eq!(audit(&table).findings, []);
     age(&heartbeat);
-    assert_finds(&table, Kind::StuckInstant, "has ended");
+    assert_finds(&table, Kind::StuckInstant, &recent.time);
 }
 
 #[test]
