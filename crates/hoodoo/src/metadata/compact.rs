@@ -67,6 +67,7 @@ impl MetadataTable {
             data_file_path: slice.base.as_ref().map(|base| base.name.clone()),
             file_id: slice.file_id.clone(),
             partition_path: slice.partition.clone(),
+            ..CompactionOperation::default()
         };
         let plan = CompactionPlan {
             operations: slices.iter().map(operation).collect(),
