@@ -4,6 +4,7 @@ mod allocator;
 mod commands;
 mod common;
 mod output;
+mod removal;
 mod rows;
 
 use std::process::ExitCode;

@@ -1,6 +1,8 @@
 //! Clusters and reads Apache Hudi tables without a JVM.
 
 pub mod ambient;
+pub mod archive;
+pub mod clean;
 pub mod cluster;
 pub mod compact;
 pub mod datafile;
@@ -14,6 +16,9 @@ mod merge;
 pub mod metadata;
 pub mod options;
 pub mod read;
+pub mod restore;
+pub mod rollback;
+pub mod savepoint;
 pub mod schema;
 pub mod slice;
 pub mod sort;

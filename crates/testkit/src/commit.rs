@@ -124,11 +124,11 @@ impl<'a> Commit<'a> {
     /// Writes any bytes as a base file of `rows` rows.
     pub fn base_bytes(mut self, partition: &str, file_id: &str, bytes: &[u8], rows: usize) -> Self {
         let name = self.base_name(file_id);
-        self.table.groups.insert((partition.to_owned(), file_id.to_owned()), (self.time.clone(), 0));
-        self.store(
-            WriteStat::new_file_group(partition, file_id, &name, rows as u64, bytes.len() as u64),
-            bytes,
-        );
+        let earlier =
+            self.table.groups.insert((partition.to_owned(), file_id.to_owned()), (self.time.clone(), 0));
+        let mut stat = WriteStat::new_file_group(partition, file_id, &name, rows as u64, bytes.len() as u64);
+        stat.prev_commit = earlier.map_or(stat.prev_commit, |(base_instant, _)| base_instant);
+        self.store(stat, bytes);
         self
     }
 

@@ -5,6 +5,7 @@ mod commit;
 mod faults;
 mod metadata;
 mod schema;
+mod services;
 mod table;
 
 pub use serde_json::json;

@@ -22,9 +22,14 @@ macro_rules! commands {
     };
 }
 
+mod archive;
+mod clean;
 pub mod cluster;
 mod compact;
 mod read;
+mod restore;
+mod rollback;
+mod savepoint;
 mod timeline;
 mod verify;
 
@@ -32,6 +37,11 @@ commands! {
     Cluster => cluster,
     Compact => compact,
     Read => read,
+    Clean => clean,
+    Archive => archive,
+    Rollback => rollback,
+    Savepoint => savepoint,
+    Restore => restore,
     Timeline => timeline,
     Verify => verify,
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Output, Stdio};
 use hoodoo_testkit::{TestTable, columns, file_id, json};
 use serde_json::Value;
 
-fn small_files() -> TestTable {
+pub fn small_files() -> TestTable {
     let mut table = TestTable::cow(9, &columns("id long, name string"));
     for id in 0..2 {
         table
@@ -25,13 +25,13 @@ fn command(table: &TestTable, line: &str) -> Command {
     command
 }
 
-fn text(table: &TestTable, line: &str) -> String {
+pub fn text(table: &TestTable, line: &str) -> String {
     let Output { status, stdout, stderr } = command(table, line).output().unwrap();
     assert!(status.success(), "{line}: {}", String::from_utf8_lossy(&stderr));
     String::from_utf8(stdout).unwrap()
 }
 
-fn report(table: &TestTable, line: &str) -> Value {
+pub fn report(table: &TestTable, line: &str) -> Value {
     serde_json::from_str(&text(table, &format!("{line} --json"))).unwrap()
 }
 
@@ -39,7 +39,7 @@ fn statuses(report: &Value) -> Vec<&str> {
     report["clusterings"].as_array().unwrap().iter().map(|plan| plan["status"].as_str().unwrap()).collect()
 }
 
-fn assert_fails(table: &TestTable, line: &str, code: i32, words: &str) {
+pub fn assert_fails(table: &TestTable, line: &str, code: i32, words: &str) {
     let Output { status, stdout, stderr } = command(table, line).output().unwrap();
     let stderr = String::from_utf8(stderr).unwrap();
     assert_eq!((status.code(), stdout.len()), (Some(code), 0), "{line}: {stderr}");
@@ -158,7 +158,6 @@ fn flinks_job_executes_one_plan_and_schedules_only_if_told() {
         ["scheduled", "committed"]
     );
     assert_eq!(Vec::from_iter(table.slices().iter().map(|slice| slice.partition.as_str())), ["a", "a", "b"]);
-    assert_fails(&table, "cluster --path @ --clean-retain-commits 5", 4, "does not clean");
     assert_fails(&table, "cluster @ --small-file-limit 1", 2, "cannot be used with");
 }
 

@@ -4,6 +4,7 @@
 mod cluster;
 #[cfg(target_os = "linux")]
 mod limits;
+mod maintenance;
 #[cfg(target_os = "linux")]
 mod many_logs;
 mod read;

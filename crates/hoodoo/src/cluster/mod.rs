@@ -23,8 +23,9 @@ use std::time::Duration;
 
 pub use self::report::{Clustering, GroupSummary, LeftOut, Reason, Report, Status, Totals};
 use self::run::Run;
+use crate::clean;
 use crate::error::Result;
-use crate::options::Options;
+use crate::options::{Options, keys};
 use crate::table::Table;
 pub use crate::txn::{Mode, Plans, Progress};
 
@@ -60,5 +61,16 @@ pub struct Request {
 /// ```
 pub fn cluster(table: &Table, options: &Options, request: &Request) -> Result<Report> {
     let run = Run::new(table, options, request)?;
-    options.thread_pool()?.install(|| run.carry_out())
+    let cleaning =
+        (!options.get(&keys::CLEAN_ASYNC)).then(|| clean::Settings::resolve(options)).transpose()?;
+    options.thread_pool()?.install(|| {
+        let mut report = run.carry_out()?;
+        let has_committed =
+            report.clusterings.iter().any(|clustering| clustering.status == Status::Committed);
+        if let Some(settings) = cleaning.filter(|settings| settings.automatic && has_committed) {
+            let cleaned = clean::run_once(&run.session, &settings);
+            (report.clean_error, report.clean) = (cleaned.as_ref().err().cloned(), cleaned.ok());
+        }
+        Ok(report)
+    })
 }

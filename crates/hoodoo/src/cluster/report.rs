@@ -21,6 +21,10 @@ pub struct Report {
     pub left_out: Vec<LeftOut>,
     /// Why the whole table was passed over, if it was.
     pub left_alone: Option<String>,
+    /// The clean that followed the commits, if one was asked for.
+    pub clean: Option<crate::clean::Report>,
+    /// Why that clean failed. The commits stand.
+    pub clean_error: Option<crate::Error>,
 }
 
 impl Report {
@@ -37,6 +41,7 @@ impl Report {
     pub fn merge(&mut self, later: Self) {
         later.clusterings.into_iter().for_each(|clustering| self.add(clustering));
         self.left_out.extend(later.left_out);
+        (self.clean, self.clean_error) = (later.clean, later.clean_error);
     }
 }
 

@@ -68,7 +68,7 @@ pub(super) struct Refusal {
     pub(super) reason: &'static str,
 }
 
-pub(super) const REFUSALS: [Refusal; 9] = [
+pub(super) const REFUSALS: [Refusal; 10] = [
     Refusal {
         keys: &[
             "hoodie.clustering.execution.strategy.class",
@@ -97,6 +97,16 @@ pub(super) const REFUSALS: [Refusal; 9] = [
         keys: &["hoodie.clustering.plan.strategy.earliest.commit.to.cluster"],
         harmless: Harmless::Nothing,
         reason: "files are not chosen by commit",
+    },
+    Refusal {
+        keys: &[
+            "hoodie.clean.partition.filter.regex",
+            "hoodie.clean.partition.filter.selected",
+            "hoodie.cleaner.partition.filter.regex",
+            "hoodie.cleaner.partition.filter.selected",
+        ],
+        harmless: Harmless::Nothing,
+        reason: "a clean covers the whole table",
     },
     Refusal {
         keys: &["hoodie.base.file.format", "hoodie.table.base.file.format"],

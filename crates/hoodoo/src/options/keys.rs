@@ -68,6 +68,8 @@ const BUCKET_ENGINES: Kind = Choice(&["SIMPLE", "CONSISTENT_HASHING"]);
 const FILTER_MODES: Kind = Choice(&["NONE", "RECENT_DAYS", "SELECTED_PARTITIONS", "DAY_ROLLING"]);
 const TRIGGERS: Kind =
     Choice(&["num_commits", "num_commits_after_last_request", "time_elapsed", "num_and_time", "num_or_time"]);
+const CLEAN_POLICIES: Kind =
+    Choice(&["KEEP_LATEST_COMMITS", "KEEP_LATEST_BY_HOURS", "KEEP_LATEST_FILE_VERSIONS"]);
 const CODECS: Kind = Choice(&["uncompressed", "none", "snappy", "gzip", "zstd", "lz4", "lz4_raw"]);
 
 options! {
@@ -209,6 +211,30 @@ options! {
         /// Whether a commit may go ahead although a task reports records that it could not write. Hoodoo's own
         /// rewrite never drops a record: it fails.
         IGNORE_FAILED: bool = "false", [("write.ignore.failed", Flag)];
+    }
+    "Cleaning and archival" {
+        /// What a clean counts: commits, hours or file versions. The numbers of the other two are ignored.
+        CLEAN_POLICY: String = "KEEP_LATEST_COMMITS", [("clean.policy", CLEAN_POLICIES), ("hoodie.clean.policy", CLEAN_POLICIES), ("hoodie.cleaner.policy", CLEAN_POLICIES)];
+        /// The table stays readable as it was before each of this many newest commits. Unless the policy's number
+        /// is given, a clean also keeps what the table's writers are seen to keep.
+        RETAIN_COMMITS: usize = "30", [("clean.retain_commits", Count), ("hoodie.clean.commits.retained", Count), ("hoodie.cleaner.commits.retained", Count)];
+        /// The table stays readable as it was during this many hours.
+        RETAIN_HOURS: u64 = "24", [("clean.retain_hours", Count), ("hoodie.clean.hours.retained", Count), ("hoodie.cleaner.hours.retained", Count)];
+        /// Each file group keeps this many slices. Replaced file groups go at once.
+        RETAIN_VERSIONS: usize = "5", [("clean.retain_file_versions", Count), ("hoodie.clean.fileversions.retained", Count), ("hoodie.cleaner.fileversions.retained", Count)];
+        /// Whether a write, or a clustering that is told to, cleans after its commit.
+        CLEAN_AUTOMATIC: bool = "true", [("hoodie.clean.automatic", Flag)];
+        /// Whether cleaning is left to the writer. If not, a clustering cleans after its commit.
+        CLEAN_ASYNC: bool = "true", [("clean.async.enabled", Flag), ("hoodie.clean.async.enabled", Flag), ("hoodie.clean.async", Flag)];
+        /// Whether a clean lists only the partitions that have changed since the last one.
+        CLEAN_INCREMENTAL: bool = "true", [("hoodie.clean.incremental.enabled", Flag), ("hoodie.cleaner.incremental.mode", Flag)];
+        /// How many commits an archival leaves active. It rises to 10 above the commits that cleaning keeps, if
+        /// it is not above them.
+        ARCHIVE_MIN: usize = "40", [("archive.min_commits", Count), ("hoodie.keep.min.commits", Count)];
+        /// Nothing is archived until more commits than this are active.
+        ARCHIVE_MAX: usize = "50", [("archive.max_commits", Count), ("hoodie.keep.max.commits", Count)];
+        /// Whether a write archives after its commit.
+        ARCHIVE_AUTOMATIC: bool = "true", [("hoodie.archive.automatic", Flag)];
     }
     "Other writers" {
         /// The lock that every writer of the table takes. Naming `FileSystemBasedLockProvider` lets Hoodoo work

@@ -91,6 +91,11 @@ impl Timeline {
         &self.entries
     }
 
+    /// The timeline as it would be with only the `wanted` instants. What is archived stays committed.
+    pub(crate) fn only(&self, wanted: impl Fn(&Entry) -> bool) -> Self {
+        Self { entries: self.entries.iter().filter(|entry| wanted(entry)).cloned().collect(), ..self.clone() }
+    }
+
     /// The instants that have not completed.
     pub fn pending(&self) -> impl DoubleEndedIterator<Item = &Entry> {
         self.entries.iter().filter(|entry| !entry.is_completed())

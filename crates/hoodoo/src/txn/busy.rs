@@ -27,6 +27,7 @@ impl Session {
                 }
                 self.check_interrupt()?;
                 if !patience.pause() {
+                    self.check_settled(&self.table.timeline()?)?;
                     return Err(self.busy(&entry));
                 }
                 obstacle = self.obstacle(&self.table.timeline()?, own)?;
@@ -53,7 +54,9 @@ impl Session {
                 | Action::LogCompaction
                 | Action::Indexing => unshared && running && is_javas()?,
                 // These commit to the metadata table within moments, or have failed and wait for Java's next write.
-                Action::Clean | Action::Rollback => {
+                Action::Clean => unshared && self.may_be_cleaning(timeline, entry)?,
+                Action::Rollback if self.unsettles(timeline, entry)? => true,
+                Action::Rollback => {
                     unshared
                         && age(self.clock(), entry.modified) < self.settings.heartbeat_timeout
                         && is_javas()?

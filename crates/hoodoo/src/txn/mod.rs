@@ -11,8 +11,10 @@ mod markers;
 mod owner;
 mod plans;
 mod rollback;
+mod service;
 mod settings;
 mod times;
+pub(crate) mod undo;
 mod wait;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,7 +29,7 @@ use self::lock::FileLock;
 use self::owner::{Life, Owner, Token};
 pub(crate) use self::plans::{Claimant, Picked};
 pub use self::plans::{Mode, Plans, Progress};
-pub(crate) use self::rollback::PlanFate;
+pub(crate) use self::rollback::{PlanFate, undoes_a_commit};
 use self::settings::Settings;
 use self::times::Times;
 use crate::ambient::Clock;
@@ -190,7 +192,7 @@ impl Locked<'_> {
         self.times.next("")
     }
 
-    fn reload(&mut self) -> Result<()> {
+    pub(crate) fn reload(&mut self) -> Result<()> {
         self.timeline = self.table.timeline()?;
         Ok(())
     }

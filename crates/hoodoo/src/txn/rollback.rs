@@ -1,16 +1,18 @@
-//! Undoing an instant that writes only base files, and recording that as Java does.
+//! Undoing one instant, and recording that as Java does.
 
 use std::collections::BTreeSet;
 
 use hoodoo_format::instant::{Action, Instant, State};
-use hoodoo_format::names::{BaseFileName, split};
-use hoodoo_format::records::{Record, RollbackMetadata, RollbackPlan, RollbackRequest};
+use hoodoo_format::records::{Record, RollbackMetadata, RollbackPlan};
 
+use super::undo::{self, Traces};
 use super::{Locked, heartbeat, markers};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::metadata;
-use crate::storage::{FileInfo, join};
+use crate::options::{Options, keys};
+use crate::storage::Storage;
 use crate::timeline::{Entry, Timeline};
+use crate::view::Partition;
 
 /// What becomes of a plan whose execution is rolled back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,15 +29,13 @@ pub(super) fn target(timeline: &Timeline, entry: &Entry) -> Result<Option<String
     Ok(plan.transpose()?.map(|plan| plan.instant_to_rollback.commit_time))
 }
 
-/// The paths of the base files in one partition's listing that carry `time`.
-pub(super) fn files_of<'a>(
-    time: &'a str,
-    partition: &'a str,
-    files: &'a [FileInfo],
-) -> impl Iterator<Item = String> {
-    let carries_time =
-        move |file: &&FileInfo| BaseFileName::parse(&file.name).is_some_and(|name| name.instant == time);
-    files.iter().filter(carries_time).map(move |file| join(partition, &file.name))
+/// Whether the pending `entry` is the rollback of an instant that had completed. Nothing may be built on the
+/// table until it is finished. Hoodoo marks such a rollback by an inflight file that is not empty.
+pub(crate) fn undoes_a_commit(storage: &Storage, timeline: &Timeline, entry: &Entry) -> Result<bool> {
+    let Some(target) = target(timeline, entry)? else { return Ok(false) };
+    let inflight = timeline.path(&Instant::inflight(&entry.time, Action::Rollback));
+    Ok(timeline.completed_writes().next_back().is_some_and(|newest| newest.time == target)
+        || storage.head(&inflight)?.is_some_and(|file| file.size > 0))
 }
 
 impl Locked<'_> {
@@ -50,9 +50,6 @@ impl Locked<'_> {
     }
 
     /// Undoes the pending instant `entry`, which wrote into `partitions` only.
-    ///
-    /// Files are found by listing, since Java leaves some unmarked. The inflight file goes last, so after a
-    /// crash at any step the instant is simply rolled back again.
     pub(crate) fn roll_back(
         &mut self,
         entry: &Entry,
@@ -70,58 +67,108 @@ impl Locked<'_> {
         fate: PlanFate,
         deleted: BTreeSet<String>,
     ) -> Result<()> {
-        let (storage, time) = (self.table.storage().clone(), entry.time.as_str());
-        let mut files = deleted;
-        for partition in partitions {
-            files.extend(files_of(time, partition, &storage.list(partition)?.files));
-        }
+        let storage = self.table.storage();
+        let partitions = partitions.iter().map(|path| Partition::list(storage, path));
+        let partitions = partitions.collect::<Result<Vec<_>>>()?;
+        let found = undo::find(storage, self.timeline.layout(), &partitions, &[entry], fate)?;
+        let mut traces = found.into_iter().next().unwrap_or_default();
+        traces.add_deleted(deleted);
+        self.undo_pending(entry, &traces, fate)
+    }
+
+    /// The inflight file goes last, so after a crash at any step the instant is simply rolled back again.
+    pub(crate) fn undo_pending(&mut self, target: &Instant, traces: &Traces, fate: PlanFate) -> Result<()> {
+        let (storage, time) = (self.table.storage().clone(), target.time.as_str());
         let resumed = self.pending_rollback(time)?;
-        if entry.state == State::Inflight || resumed.is_some() || !files.is_empty() {
+        if resumed.as_ref().map_or(Ok(false), |entry| undoes_a_commit(&storage, &self.timeline, entry))? {
+            return Err(Error::conflict(format!(
+                "the rollback of {time} was cut short: run hoodoo rollback"
+            )));
+        }
+        if target.state == State::Inflight || resumed.is_some() || !traces.is_empty() {
             storage.put(&heartbeat::path(time), self.session.owner()?.token().to_vec())?;
-            self.delete_and_record(entry, &files, resumed)?;
-            markers::remove(&storage, time)?;
-            storage.delete(&self.timeline.path(&Instant::inflight(time, entry.action)))?;
+            let rollback = self.plan_rollback(target, traces, resumed)?;
+            storage.create(&self.timeline.path(&Instant::inflight(&rollback, Action::Rollback)), "")?;
+            let mut logs = Vec::new();
+            let result = traces.erase(&storage, self.timeline.layout(), (target, &rollback), &mut logs)?;
+            metadata::roll_back(&self.table, time, &rollback, &logs, &mut |after| self.times.next(after))?;
+            self.complete(&rollback, Action::Rollback, result.to_avro()?)?;
         }
-        if fate == PlanFate::Drop {
-            storage.delete(&self.timeline.path(&Instant::requested(time, entry.action)))?;
-        }
-        storage.delete(&heartbeat::path(time))?;
+        self.withdraw(target, fate)?;
         self.reload()
     }
 
-    fn delete_and_record(
+    /// Undoes `target`, which has completed or had when an earlier run began this. Its plan goes too.
+    pub(crate) fn undo_completed(
         &mut self,
-        entry: &Entry,
-        files: &BTreeSet<String>,
-        resumed: Option<Entry>,
+        target: &Instant,
+        traces: &Traces,
+        options: &Options,
     ) -> Result<()> {
         let storage = self.table.storage().clone();
-        let request = |path: &String| {
-            let uri = storage.uri(path);
-            RollbackRequest {
-                partition_path: split(path).0.to_owned(),
-                files_to_be_deleted: vec![uri.strip_prefix("file:").unwrap_or(&uri).to_owned()],
-                ..RollbackRequest::default()
-            }
-        };
-        let plan = RollbackPlan {
-            instant_to_rollback: (&entry.instant).into(),
-            requests: files.iter().map(request).collect(),
-        };
-        let rollback = match resumed {
-            Some(rollback) => rollback.instant.time,
-            None => self.request(Action::Rollback, plan.to_avro()?)?.instant.time,
-        };
-        storage.create(&self.timeline.path(&Instant::inflight(&rollback, Action::Rollback)), "")?;
+        let rollback = self.plan_rollback(target, traces, self.pending_rollback(&target.time)?)?;
+        let plan = storage.get(&self.timeline.path(&Instant::requested(&rollback, Action::Rollback)))?;
+        storage.put(&self.timeline.path(&Instant::inflight(&rollback, Action::Rollback)), plan)?;
+        let record = |mut results: Vec<RollbackMetadata>| results.pop().unwrap_or_default().to_avro();
+        self.take_back(
+            &[target],
+            std::slice::from_ref(traces),
+            (&rollback, Action::Rollback),
+            options,
+            record,
+        )
+    }
 
-        files.iter().try_for_each(|path| storage.delete(path).map(drop))?;
-        metadata::roll_back(&self.table, &entry.time, &rollback, &[], &mut |after| self.times.next(after))?;
-        let completed = self.completed(&rollback, Action::Rollback)?;
-        self.lock.check()?;
-        storage.create(
-            &self.timeline.path(&completed),
-            RollbackMetadata::of_plan(&rollback, &plan).to_avro()?,
-        )?;
-        Ok(())
+    /// The steps that a restore shares with the rollback of a completed instant. Each can be repeated, and the
+    /// pending instant `own` keeps other writers away until the last. `targets` come newest first.
+    pub(crate) fn take_back(
+        &mut self,
+        targets: &[&Instant],
+        traces: &[Traces],
+        own: (&str, Action),
+        options: &Options,
+        record: impl FnOnce(Vec<RollbackMetadata>) -> hoodoo_format::Result<Vec<u8>>,
+    ) -> Result<()> {
+        let (storage, (time, action)) = (self.table.storage().clone(), own);
+        let on_timeline = |timeline: &Timeline| -> Vec<Entry> {
+            targets.iter().filter_map(|target| timeline.find(&target.time)).cloned().collect()
+        };
+        for entry in on_timeline(&self.timeline).iter().filter(|entry| entry.is_completed()) {
+            storage.create(&self.timeline.path(&Instant::inflight(&entry.time, entry.requested_as)), "")?;
+            self.lock.check()?;
+            storage.delete(&self.timeline.path(entry))?;
+        }
+        self.reload()?;
+
+        let (mut logs, mut results) = (Vec::new(), Vec::new());
+        for (target, traces) in targets.iter().zip(traces) {
+            results.push(traces.erase(&storage, self.timeline.layout(), (target, time), &mut logs)?);
+        }
+        let undone: Vec<_> = targets.iter().map(|target| target.time.clone()).collect();
+        let (memory, spill_dir) = (
+            options.memory_cap() / 2,
+            options.given(&keys::SPILL_DIR).map_or_else(std::env::temp_dir, Into::into),
+        );
+        let next_time = &mut |after: &str| self.times.next(after);
+        metadata::restore(&self.table, &undone, time, &logs, memory, &spill_dir, next_time)?;
+
+        on_timeline(&self.timeline).iter().try_for_each(|entry| self.withdraw(entry, PlanFate::Drop))?;
+        self.complete(time, action, record(results)?)?;
+        self.reload()
+    }
+
+    fn plan_rollback(&mut self, target: &Instant, traces: &Traces, resumed: Option<Entry>) -> Result<String> {
+        let plan = traces.to_plan(self.table.storage(), target);
+        Ok(resumed.map_or_else(|| self.request(Action::Rollback, plan.to_avro()?), Ok)?.instant.time)
+    }
+
+    /// Removes what is left of a pending instant whose files are gone.
+    fn withdraw(&self, target: &Instant, fate: PlanFate) -> Result<()> {
+        let (storage, Instant { time, action, .. }) = (self.table.storage(), target);
+        markers::remove(storage, time)?;
+        let requested = (fate == PlanFate::Drop).then(|| Instant::requested(time, *action));
+        let states = [Instant::inflight(time, *action)].into_iter().chain(requested);
+        storage.delete_all(states.map(|state| self.timeline.path(&state)))?;
+        storage.delete(&heartbeat::path(time)).map(drop)
     }
 }

@@ -45,7 +45,7 @@ impl Times {
 
     /// A time behind the other writers' clocks is lifted by the floor. One ahead of them would make their
     /// next commits look older than ours, so of two candidate zones the western one is safe.
-    fn now(&self) -> NaiveDateTime {
+    pub(super) fn now(&self) -> NaiveDateTime {
         let moment = self.table.clock().now();
         let ours = self.table.config().zone.wall_time(moment);
         self.writers_offset.map_or(ours, |offset| ours.min(moment.naive_utc() + offset))

@@ -4,11 +4,13 @@
 
 pub(crate) mod archive;
 pub(crate) mod clean;
+mod past;
 
 use hoodoo_format::instant::Action;
 
 pub(crate) use self::archive::{Limits, archive};
 pub(crate) use self::clean::{Retention, clean};
+pub(crate) use self::past::cleaned_file;
 use crate::timeline::{Entry, Timeline};
 
 /// The times of the savepoints, finished or not, oldest first.

@@ -57,6 +57,13 @@ pub struct Partition {
     pub files: Vec<FileInfo>,
 }
 
+impl Partition {
+    /// Lists the folder `path`, which need not exist.
+    pub fn list(storage: &Storage, path: &str) -> Result<Self> {
+        Ok(Self { path: path.to_owned(), files: storage.list(path)?.files })
+    }
+}
+
 /// A table as of one timeline.
 #[derive(Clone, Debug)]
 pub struct View {

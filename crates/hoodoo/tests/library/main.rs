@@ -12,4 +12,5 @@ mod planning;
 mod recovery;
 mod rewriting;
 mod runs;
+mod services;
 mod verify;

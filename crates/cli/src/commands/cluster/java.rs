@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hoodoo::cluster::{Mode, Plans, Report, Request};
 use hoodoo::options::keys;
-use hoodoo::{Context, Error, Options, Result};
+use hoodoo::{Context, Options, Result};
 
 const NOT_FLINK: [&str; 2] = ["table", "base_path"];
 const SPARK_SMALL_FILE_LIMIT: &str = "300MiB";
@@ -104,14 +104,21 @@ plan_flags! {
     cluster_end_partition => END_PARTITION,
     partition_regex_pattern => PARTITION_PATTERN,
     partition_selected => SELECTED_PARTITIONS,
+    clean_policy => CLEAN_POLICY,
+    clean_retain_commits => RETAIN_COMMITS,
+    clean_retain_hours => RETAIN_HOURS,
+    clean_retain_file_versions => RETAIN_VERSIONS,
+    archive_min_commits => ARCHIVE_MIN,
+    archive_max_commits => ARCHIVE_MAX,
 }
 
+/// Flink's job cleans after its commit unless told not to, and Spark's only if told to.
 #[derive(clap::Args)]
 struct CleaningFlags {
-    #[arg(long = "clean-policy", hide = true, conflicts_with_all = NOT_FLINK, aliases = [
-        "clean-retain-commits", "clean-retain-hours", "clean-retain-file-versions", "archive-min-commits", "archive-max-commits",
-    ])]
-    retention: Vec<String>,
+    #[arg(long, hide = true, requires = "path", num_args = 0..=1, default_missing_value = "true")]
+    clean_async_enabled: Option<bool>,
+    #[arg(long, hide = true, requires = "job", num_args = 0..=1, default_missing_value = "true")]
+    skip_clean: Option<bool>,
 }
 
 /// They size a cluster, or turn off what Hoodoo does not do.
@@ -121,7 +128,7 @@ struct IgnoredFlags {
         "clustering-delta-commits", "clustering-tasks", "parallelism", "sort-memory", "spark-master", "spark-memory",
     ])]
     _values: Vec<String>,
-    #[arg(long = "skip-clean", hide = true, conflicts_with = "table", action = clap::ArgAction::Count, aliases = ["clean-async-enabled", "enable-hive-support"])]
+    #[arg(long = "enable-hive-support", hide = true, requires = "job", action = clap::ArgAction::Count)]
     _switches: u8,
 }
 
@@ -132,14 +139,15 @@ impl JavaFlags {
 
     pub fn defaults(&self) -> Result<Options> {
         let limit = if self.base_path.is_some() { SPARK_SMALL_FILE_LIMIT } else { "" };
-        Options::default().with(keys::SMALL_FILE_LIMIT.name(), limit)
+        let leaves_cleaning = if self.path.is_some() { "false" } else { "" };
+        Options::default()
+            .with(keys::SMALL_FILE_LIMIT.name(), limit)?
+            .with(keys::CLEAN_ASYNC.name(), leaves_cleaning)
     }
 
     pub fn apply(&self, options: &mut Options) -> Result<()> {
-        if !self.cleaning.retention.is_empty() {
-            return Err(Error::unsupported(
-                "Hoodoo does not clean or archive: drop the --clean-* and --archive-* flags",
-            ));
+        if let Some(skips) = self.cleaning.clean_async_enabled.or(self.cleaning.skip_clean) {
+            options.set(keys::CLEAN_ASYNC.name(), &skips.to_string())?;
         }
         self.plan.apply(options)
     }

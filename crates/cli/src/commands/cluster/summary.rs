@@ -5,6 +5,7 @@ use std::time::Duration;
 use hoodoo::cluster::{Clustering, GroupSummary, LeftOut, Report, Status, Totals};
 use indicatif::HumanBytes;
 
+use crate::commands::clean;
 use crate::output::count;
 
 pub fn describe(report: &Report, dry_run: bool, elapsed: Duration) -> String {
@@ -28,6 +29,10 @@ pub fn describe(report: &Report, dry_run: bool, elapsed: Duration) -> String {
         lines.push(format!("  after   {}", totals(report.after)));
         lines.push(format!("  {} in {:.2} s", count(report.rows, "row"), elapsed.as_secs_f64()));
     }
+    lines.extend(report.clean.iter().map(|cleaned| clean::headline(cleaned, false)));
+    lines.extend(
+        report.clean_error.iter().map(|error| format!("The commit stands, but cleaning failed: {error}")),
+    );
     let left_out = count(report.left_out.len() as u64, "file");
     match (report.left_out.is_empty(), dry_run) {
         (true, _) => {}

@@ -109,7 +109,8 @@ impl Obsolete {
         }
     }
 
-    fn add(&mut self, timeline: &Timeline, partition: &Partition, files: Vec<FileInfo>) {
+    fn add(&mut self, timeline: &Timeline, partition: &Partition, mut files: Vec<FileInfo>) {
+        files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         let going: HashSet<_> = files.iter().map(|file| &file.name).collect();
         let mut staying = partition.files.iter().filter(|file| !going.contains(&file.name)).peekable();
         // A running write may have seen the metafile, and would then leave its files in an unmarked folder.
