@@ -22,7 +22,7 @@ pub struct InputArgs {
     /// The line that names the CSV columns, or 0 if none does [default: found]
     #[arg(long, value_name = "N")]
     header_line: Option<u64>,
-    /// A CSV field that stands for null; may be repeated [default: the empty field]
+    /// A CSV field that stands for null, besides the empty one; may be repeated
     #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
     nulls: Vec<String>,
     /// dmy or mdy, for dates such as 01/02/2024 [default: as the file's other dates show]

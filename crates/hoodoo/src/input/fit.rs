@@ -9,7 +9,7 @@ use super::names::{self, column_name, within};
 use super::shape::{Column, Columns, Shape, map_of, map_value};
 use super::{NewColumns, Target, avro, user_fields};
 use crate::error::{Error, Result};
-use crate::schema::{META_COLUMNS, OPERATION_COLUMN, TableSchema, has_default};
+use crate::schema::{META_COLUMNS, OPERATION_COLUMN, TableSchema, default_json};
 
 pub(super) struct Fitter<'a> {
     target: &'a Target<'a>,
@@ -79,7 +79,8 @@ impl<'a> Fitter<'a> {
         // An empty file has no columns, and no rows that could lack any.
         if !input.list.is_empty() {
             self.check_required(input)?;
-            let mut needed = absent.iter().filter(|field| !field.is_nullable() && !has_default(field));
+            let mut needed =
+                absent.iter().filter(|field| !field.is_nullable() && default_json(field).is_none());
             if let Some(field) = needed.next().filter(|_| self.target.only.is_none()) {
                 return Err(lacks(field.name(), "which cannot be null", input));
             }

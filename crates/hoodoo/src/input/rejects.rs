@@ -207,13 +207,16 @@ impl Rejects {
         self.written().file.as_ref().map(|(_, path)| path.clone())
     }
 
+    /// Fails unless bad records may be set aside.
+    pub(super) fn admit(&self, record: &Rejected) -> Result<()> {
+        let remedy = "To set bad records aside and write the rest, add -o write.ignore.failed=true.";
+        if self.0.allowed { Ok(()) } else { Err(Error::failed(record).followed_by(remedy)) }
+    }
+
     pub(super) fn record(&self, mut rejected: Vec<Rejected>) -> Result<()> {
         rejected.sort_by_key(|record| record.place);
         let Some(first) = rejected.first() else { return Ok(()) };
-        if !self.0.allowed {
-            let remedy = "To set bad records aside and write the rest, add -o write.ignore.failed=true.";
-            return Err(Error::failed(first).followed_by(remedy));
-        }
+        self.admit(first)?;
         let mut lines = Vec::new();
         for record in &rejected {
             serde_json::to_writer(&mut lines, record)?;

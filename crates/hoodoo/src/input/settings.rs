@@ -18,7 +18,7 @@ pub struct InputSettings {
     pub delimiter: Option<u8>,
     /// The line of a CSV file that names its columns, counted from 1. With 0, none does.
     pub header_line: Option<u64>,
-    /// The CSV fields that stand for null. By default, the empty one.
+    /// The CSV fields that stand for null, besides the empty one.
     pub nulls: Vec<String>,
     /// How to read `01/02/2024`.
     pub date_order: Option<DateOrder>,

@@ -110,7 +110,7 @@ impl Columns {
         other.list.into_iter().try_for_each(|column| self.place(column).map(drop))
     }
 
-    pub(super) fn retain(&mut self, keep: impl Fn(&Column) -> bool) {
+    pub(super) fn retain(&mut self, keep: impl FnMut(&Column) -> bool) {
         self.list.retain(keep);
         self.positions = self.list.iter().map(|column| column.key.clone()).zip(0..).collect();
     }

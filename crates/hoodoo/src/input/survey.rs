@@ -8,6 +8,7 @@ use super::formats::{self, Context, Findings};
 use super::names;
 use super::ordered::{Ordered, then};
 use super::reading::Feed;
+use super::rejects::Rejects;
 use super::shape::{Columns, Shape};
 use super::sources::Source;
 use super::text::{Evidence, Notation, Votes};
@@ -23,6 +24,7 @@ const MOST_NOTES: usize = 10;
 pub(super) fn files(
     sources: Vec<Source>,
     context: &Arc<Context>,
+    rejects: &Rejects,
     reads: impl Fn(&str) -> bool,
 ) -> Result<Surveyed> {
     let sources: Vec<_> = sources.into_iter().map(Arc::new).collect();
@@ -37,7 +39,9 @@ pub(super) fn files(
     for (index, source) in sources.into_iter().enumerate() {
         let mut found = Findings::default();
         while let Some(part) = parts.next_if(|part| !part.as_ref().is_ok_and(|(of, _)| *of != index)) {
-            found.merge(part?.1).context(|| &source.name)?;
+            let (_, part) = part?;
+            part.bad_record.iter().try_for_each(|record| rejects.admit(record))?;
+            found.merge(part).context(|| &source.name)?;
         }
         add_folder_columns(&mut found.columns, &source, context)?;
         found.columns.retain(|column| reads(&column.spelled));
@@ -89,6 +93,7 @@ fn settle(found: &mut Findings, file: &str, context: &Context) -> Result<Notatio
         Ok(())
     })?;
     let notation = votes.notation(&context.settings, found.suggests_commas);
+    let notation = if found.has_points { notation.with_points() } else { notation };
     found.columns.for_each_leaf("", &mut |path, shape| {
         if let Shape::Text(evidence) = shape {
             *shape = evidence.shape(notation).map_err(|doubt| match doubt.line {

@@ -23,13 +23,13 @@ pub(crate) fn default_values(field: &Field, rows: usize) -> Result<ArrayRef> {
     }
 }
 
-/// Whether `field` has a default other than null.
-pub(crate) fn has_default(field: &Field) -> bool {
-    field.metadata().contains_key(DEFAULT_KEY)
+/// The default of `field` as its schema writes it, unless that is null.
+pub(crate) fn default_json(field: &Field) -> Option<&str> {
+    field.metadata().get(DEFAULT_KEY).map(String::as_str)
 }
 
 fn declared(field: &Field) -> Result<Value> {
-    Ok(field.metadata().get(DEFAULT_KEY).map_or(Ok(Value::Null), |json| serde_json::from_str(json))?)
+    Ok(default_json(field).map_or(Ok(Value::Null), serde_json::from_str)?)
 }
 
 /// One row that holds a value in Avro's JSON encoding of defaults.

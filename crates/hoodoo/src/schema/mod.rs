@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub(crate) use self::calendar::{Calendar, INT96_ZONE};
 pub(crate) use self::conform::{Conformer, names, trimmed};
 pub(crate) use self::convert::{convert, strict_cast};
-pub(crate) use self::defaults::{default_values, has_default, unscaled};
+pub(crate) use self::defaults::{default_json, default_values, unscaled};
 use self::history::History;
 use self::history::Lineage;
 use crate::error::{Context, Result};

@@ -12,6 +12,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::declared::type_text;
+use super::formats::nested_from_json;
 use super::names::{self, within};
 use super::rejects::Fault;
 use super::text::Notation;
@@ -126,6 +127,11 @@ impl Caster {
                     map.nulls().cloned(),
                     false,
                 )?))
+            }
+            (Utf8, _) if to.is_nested() => {
+                let (nested, faults) = nested_from_json(given.as_string(), to)?;
+                unless(faults)?;
+                Self { is_text: true, ..self }.array(&nested, to)
             }
             (Struct(fields), Utf8) if fields.is_empty() => flat::texts(given),
             (from, _) if from.is_nested() || to.is_nested() => Err(mismatch(from, to)),

@@ -1,6 +1,13 @@
 //! The file formats. Each can be surveyed and read in parts that threads work on independently.
 
+mod chunks;
 mod columnar;
+mod csv;
+mod csv_layout;
+mod csv_scan;
+mod json;
+mod json_columns;
+mod json_scan;
 mod parquet;
 
 use std::sync::Arc;
@@ -8,6 +15,7 @@ use std::sync::Arc;
 use arrow::datatypes::Fields;
 
 pub(super) use self::columnar::batches;
+pub(super) use self::json_columns::nested_from_json;
 use super::ordered::Tasks;
 use super::rejects::Rejected;
 use super::shape::Columns;
@@ -49,7 +57,11 @@ pub(super) struct Findings {
     pub(super) columns: Columns,
     /// Whether the file is of the kind that countries with a decimal comma save.
     pub(super) suggests_commas: bool,
+    /// Whether its format allows only a decimal point.
+    pub(super) has_points: bool,
     pub(super) note: Option<String>,
+    /// The first record that is damaged whatever the types.
+    pub(super) bad_record: Option<Rejected>,
 }
 
 impl Findings {
@@ -59,6 +71,7 @@ impl Findings {
 
     pub(super) fn merge(&mut self, later: Self) -> Result<()> {
         self.suggests_commas |= later.suggests_commas;
+        self.has_points |= later.has_points;
         self.note = self.note.take().or(later.note);
         self.columns.merge(later.columns)
     }
@@ -94,7 +107,14 @@ pub(super) fn open(source: &Source, context: &Arc<Context>) -> Result<Box<dyn Fi
         (Some(Format::Parquet), _) => Box::new(parquet::Parquet::open(source.seekable()?, name, context)?),
         (Some(Format::Arrow), _) => Box::new(columnar::Stream::arrow(source, &head, context)?),
         (Some(Format::Avro), _) => Box::new(columnar::Stream::avro(source, context)?),
-        _ => return Err(Error::unsupported("CSV and JSON are not supported as input")),
+        _ => {
+            let text = chunks::Text::open(source, &context)?;
+            let is_json = matches!(text.head().trim_ascii_start(), [b'{' | b'[', ..]);
+            match format.map_or(is_json, |format| format == Format::Json) {
+                true => Box::new(json::Json::open(text, name, context)),
+                false => Box::new(csv::Csv::open(text, name, context)?),
+            }
+        }
     })
 }
 

@@ -88,7 +88,8 @@ impl Evidence {
 
     /// The same for a JSON string, which is no number and no boolean however much it looks like one.
     pub(in crate::input) fn see_string(&mut self, text: &str, line: u64) {
-        if !self.is_known {
+        // JSON has no other way to write these three.
+        if !self.is_known && !matches!(text, "NaN" | "Infinity" | "-Infinity") {
             (self.may_be_boolean, self.with_point, self.with_comma) = (false, None, None);
         }
         self.see(text, line);

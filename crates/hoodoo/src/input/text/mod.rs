@@ -6,7 +6,7 @@ mod numbers;
 
 pub(super) use self::dates::{date, time, timestamp};
 pub(super) use self::evidence::{Evidence, Votes, is_typed};
-pub(super) use self::numbers::{Numbers, float, unscaled};
+pub(super) use self::numbers::{Numbers, float, is_plain_number, unscaled};
 use super::{DateOrder, DecimalMark, InputSettings};
 
 /// How one file writes dates and numbers. Where this is open, only values with a single reading are read.
@@ -24,6 +24,10 @@ impl Notation {
     pub(super) fn given(settings: &InputSettings) -> Self {
         let (order, mark) = (settings.date_order, settings.decimal_mark);
         Self { order, is_order_given: order.is_some(), mark, doubts_points: false }
+    }
+
+    pub(super) fn with_points(self) -> Self {
+        Self { mark: Some(DecimalMark::Point), ..self }
     }
 }
 

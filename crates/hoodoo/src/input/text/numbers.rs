@@ -166,6 +166,11 @@ pub(in crate::input) fn float<F: Float>(
     }
 }
 
+/// Whether `text` is a number as programs write it.
+pub(in crate::input) fn is_plain_number(text: &str) -> bool {
+    Digits::parse(text).is_some()
+}
+
 pub(super) fn is_special(text: &str) -> bool {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     ["nan", "inf", "infinity"].iter().any(|word| word.eq_ignore_ascii_case(unsigned))
