@@ -159,8 +159,9 @@ impl<'a> Column<'a> {
 
     /// Appends the entries `stored_ids` of a stored dictionary.
     pub(crate) fn extend_ids(&mut self, stored: &mut StoredDictionary, stored_ids: &[u32]) -> Result<()> {
-        let Some(largest) = stored_ids.iter().copied().max() else { return Ok(()) };
-        if largest as usize >= stored.entries.len() {
+        // Without an early exit, so that it vectorises.
+        let entries = stored.entries.len() as u32;
+        if stored_ids.iter().fold(false, |past_end, &id| past_end | (id >= entries)) {
             return Err(damaged("a page refers past the end of its dictionary"));
         }
         if let Values::Ids { ids, dictionary } = &mut self.values {
@@ -171,7 +172,7 @@ impl<'a> Column<'a> {
                 stored.ids = interned.collect();
             }
             if let Some(own_ids) = &stored.ids {
-                ids.extend(stored_ids.iter().map(|&id| own_ids[id as usize]));
+                look_up(own_ids, stored_ids, ids);
                 return Ok(());
             }
         }
@@ -200,6 +201,15 @@ impl<'a> Column<'a> {
             Values::Plain(plain) => Ok(plain),
             Values::Ids { .. } => unreachable!("the dictionary was just given up"),
         }
+    }
+}
+
+/// Appends `table[position]` for each of `positions`, which must lie inside it.
+///
+/// Clamping leaves the loop without a branch, so that it is unrolled.
+pub(crate) fn look_up<P: Copy + Into<u32>>(table: &[u16], positions: &[P], out: &mut Vec<u16>) {
+    if let Some(last) = table.len().checked_sub(1) {
+        out.extend(positions.iter().map(|&position| table[last.min(position.into() as usize)]));
     }
 }
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::bounds::Bounds;
 use crate::codec::{Codec, Compression};
-use crate::column::{Column, Values};
+use crate::column::{Column, Values, look_up};
 use crate::encoded::{DataPage, EncodedChunk};
 use crate::error::{Error, Result};
 use crate::hybrid;
@@ -176,8 +176,9 @@ impl Encoder {
         used.iter().enumerate().for_each(|(new, &old)| new_ids[old as usize] = new as u16);
 
         let mut chunk = self.chunk_with_dictionary(entries, &used)?;
-        let pages = blocks.into_par_iter().map(|(block, ids)| {
-            let ids: Vec<u16> = ids.iter().map(|&id| new_ids[usize::from(id)]).collect();
+        let pages = blocks.into_par_iter().map(|(block, old_ids)| {
+            let mut ids = Vec::new();
+            look_up(&new_ids, &old_ids, &mut ids);
             let page = self.page(page::DATA_PAGE, page::PLAIN_DICTIONARY, block.slots, |raw| {
                 raw.extend_from_slice(&block.encoded);
                 raw.push(width as u8);

@@ -29,23 +29,30 @@ pub(crate) fn decode(bytes: &[u8], width: u32, count: usize, out: &mut Vec<u32>)
     if width > 32 {
         return Err(damaged(format!("values are packed {width} bits wide")));
     }
-    out.clear();
-    let mut reader = Reader::new(bytes);
-    while out.len() < count {
+    // What the last call left is overwritten, which saves zeroing it first.
+    let (mut reader, mut filled) = (Reader::new(bytes), 0);
+    while filled < count {
         let header = reader.varint()?;
-        let (length, wanted) = (usize::try_from(header >> 1).unwrap_or(usize::MAX), count - out.len());
+        let (length, wanted) = (usize::try_from(header >> 1).unwrap_or(usize::MAX), count - filled);
         if header & 1 == 0 {
             let value = read_le(reader.take(width.div_ceil(8) as usize)?);
-            out.resize(out.len() + length.min(wanted), value);
+            let end = filled + length.min(wanted);
+            out.resize(out.len().max(end), 0);
+            out[filled..end].fill(value);
+            filled = end;
             continue;
         }
         // Writers may leave off the padding of the last group.
         let values = length.saturating_mul(8).min(wanted);
-        let (start, packed) = (out.len(), &bytes[reader.position()..]);
+        let packed = &bytes[reader.position()..];
         reader.take((values * width as usize).div_ceil(8))?;
-        out.resize(start + values.next_multiple_of(8), 0);
-        at_width!(width, unpack(packed, &mut out[start..]),
+        out.resize(out.len().max(filled + values.next_multiple_of(8)), 0);
+        at_width!(width, unpack(packed, &mut out[filled..filled + values.next_multiple_of(8)]),
             1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+        if width == 0 {
+            out[filled..filled + values].fill(0);
+        }
+        filled += values;
     }
     out.truncate(count);
     Ok(())

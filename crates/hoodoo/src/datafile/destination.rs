@@ -5,7 +5,7 @@ use hoodoo_format::names::BaseFileName;
 
 use super::DataFile;
 use crate::error::Result;
-use crate::storage::{Storage, Upload, join};
+use crate::storage::{Storage, Upload, in_blocks, join};
 
 /// Where files go.
 pub(crate) trait Destination: Sync {
@@ -85,9 +85,7 @@ impl<'a> Store<'a> {
     pub fn take(&mut self, step: Step) -> Result<()> {
         match (step, &mut self.upload) {
             (Step::Create(file), _) => self.upload = self.destination.create(&file)?,
-            (Step::Append(pieces), Some(upload)) => {
-                pieces.into_iter().try_for_each(|piece| upload.write(&piece))?
-            }
+            (Step::Append(pieces), Some(upload)) => in_blocks(pieces, |block| upload.write(block))?,
             (Step::Append(_), None) => {}
             (Step::Finish, _) => drop(self.upload.take().map(Upload::finish).transpose()?),
         }

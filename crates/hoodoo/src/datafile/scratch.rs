@@ -14,6 +14,7 @@ use hoodoo_pages::{EncodedChunk, Source, Span};
 
 use crate::error::{Context, Result};
 use crate::memory::{cannot_spill, scratch_file};
+use crate::storage::in_blocks;
 
 /// One job's scratch space.
 ///
@@ -67,16 +68,11 @@ impl Scratch {
     fn spill(&self, pages: &[Bytes], size: u64) -> Result<Held> {
         let file = self.file.get_or_init(|| Ok(Arc::new(scratch_file(&self.folder)?))).clone()?;
         let start = self.on_disk.fetch_add(size, Relaxed);
-        // Small pages go in together, since each call costs more than the copy.
-        let (mut position, mut joined) = (start, Vec::new());
-        for (index, page) in pages.iter().enumerate() {
-            joined.extend_from_slice(page);
-            if joined.len() >= 256 << 10 || index + 1 == pages.len() {
-                file.write_all_at(&joined, position)?;
-                position += joined.len() as u64;
-                joined.clear();
-            }
-        }
+        let mut position = start;
+        in_blocks(pages, |block| {
+            position += block.len() as u64;
+            file.write_all_at(block, position - block.len() as u64)
+        })?;
         Ok(Held::Disk { file, start })
     }
 }

@@ -21,6 +21,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 pub use self::upload::Upload;
+pub(crate) use self::upload::in_blocks;
 use crate::error::{Context, Error, Result};
 
 /// A file as a listing shows it.

@@ -15,6 +15,9 @@ use crate::error::{Context, Result};
 /// Above S3's least part size.
 const PART_BYTES: usize = 8 << 20;
 
+/// Small enough to stay in the processor's cache between the two copies.
+const BLOCK_BYTES: usize = 256 << 10;
+
 /// How much may sit in the page cache before the disk is told to start on it.
 const WRITE_BEHIND_BYTES: u64 = 2 << 20;
 
@@ -81,6 +84,24 @@ impl Upload {
         finished.context(|| format!("cannot write {}", self.uri))?;
         Ok(self.size)
     }
+}
+
+/// Gives `write` the bytes of `pieces` in blocks that are large enough for a system call.
+pub(crate) fn in_blocks<E>(
+    pieces: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    mut write: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut block = Vec::new();
+    for piece in pieces {
+        let mut piece = piece.as_ref();
+        while let Some(rest) = piece.split_off(..BLOCK_BYTES - block.len()) {
+            block.extend_from_slice(rest);
+            write(&block)?;
+            block.clear();
+        }
+        block.extend_from_slice(piece);
+    }
+    write(&block)
 }
 
 fn send(upload: &mut dyn MultipartUpload, part: &mut Vec<u8>) -> io::Result<()> {
