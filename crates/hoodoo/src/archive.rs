@@ -12,6 +12,7 @@ use crate::timeline::Timeline;
 use crate::txn::Session;
 pub use crate::upkeep::archive::Hold;
 use crate::upkeep::archive::{Limits, Plan, execute};
+use crate::upkeep::pending_writes;
 use crate::{clean, metadata};
 
 /// When the limits would cut into the clean retention, Flink sets them this far, and twice as far, above it.
@@ -98,11 +99,15 @@ pub fn archive(table: &Table, options: &Options, request: &Request) -> Result<Re
     let respects_retention = settings.clean.is_exact || !settings.are_given;
     let run = Run { session: &session, settings: &settings, respects_retention };
     options.thread_pool()?.install(|| {
-        let report = run.plan(table, &table.timeline()?)?.1;
+        let timeline = table.timeline()?;
+        let (_, report) = run.plan(table, &timeline)?;
         if request.dry_run {
             return Ok(report);
         }
-        if matches!(report.held_by, Some(Hold::MetadataTable(_))) {
+        // A pending write may be in the metadata table, which then could not compact past it.
+        if matches!(report.held_by, Some(Hold::MetadataTable(_)))
+            && pending_writes(&timeline).next().is_none()
+        {
             session.lock_when_quiet(None)?.with_metadata(metadata::maintain)?;
         }
         run.carry_out()

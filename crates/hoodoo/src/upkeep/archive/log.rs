@@ -1,12 +1,11 @@
 //! The archive of layout 1: numbered log files with a record for each file of the active timeline.
 
-use hoodoo_format::instant::{Zone, format_time};
+use hoodoo_format::instant::{Instant, Zone, format_time};
 use hoodoo_format::records::{StateFile, archive_block};
 
-use super::pending_states;
 use crate::error::{Context, Error, Result};
-use crate::storage::Storage;
-use crate::timeline::{Entry, Timeline};
+use crate::storage::{FileInfo, Storage};
+use crate::timeline::Timeline;
 
 const PREFIX: &str = ".commits_.archive.";
 const WRITE_TOKEN: &str = "1-0-1";
@@ -17,16 +16,11 @@ pub(super) fn append(
     table: &Storage,
     timeline: &Timeline,
     zone: Zone,
-    instants: &[Entry],
+    states: &[(Instant, FileInfo)],
 ) -> Result<()> {
     let mut files = Vec::new();
-    for entry in instants {
-        for state in pending_states(entry).into_iter().chain([entry.instant.clone()]) {
-            let path = timeline.path(&state);
-            if let Some(file) = table.head(&path)? {
-                files.push((state, format_time(zone.wall_time(file.modified)), table.get(&path)?));
-            }
-        }
+    for (state, file) in states {
+        files.push((state, format_time(zone.wall_time(file.modified)), table.get(&timeline.path(state))?));
     }
     let files = files.iter().map(|(instant, written, content)| StateFile { instant, written, content });
     let block = archive_block(files).context(|| "cannot archive a damaged instant")?;

@@ -16,7 +16,6 @@ use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use super::pending_states;
 use crate::error::{Context, Result};
 use crate::storage::Storage;
 use crate::storage::region::Region;
@@ -146,7 +145,8 @@ fn row(table: &Storage, timeline: &Timeline, entry: &Entry) -> Result<RecordBatc
     let content = |state: &Instant| -> Result<Option<Bytes>> {
         Ok(table.get_opt(&timeline.path(state))?.filter(|content| !content.is_empty()))
     };
-    let [requested, inflight] = pending_states(entry);
+    let [requested, inflight] =
+        [Instant::requested, Instant::inflight].map(|state| state(&entry.time, entry.requested_as));
     let plan = match entry.requested_as {
         Action::ReplaceCommit => content(&inflight)?.or(content(&requested)?),
         Action::Clean | Action::Clustering | Action::Compaction | Action::LogCompaction => {

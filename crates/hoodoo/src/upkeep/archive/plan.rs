@@ -72,17 +72,6 @@ impl Limits {
     }
 }
 
-/// The plan for a table that compacts by the number of delta commits, however many that is.
-pub(crate) fn plan(
-    storage: &Storage,
-    config: &TableConfig,
-    timeline: &Timeline,
-    limits: &Limits,
-) -> Result<Plan> {
-    let stop = limits.keep_from.clone().map(|time| (time.clone(), Hold::Retention(time)));
-    Plan::new(storage, config, timeline, limits, usize::MAX, stop.into_iter().collect())
-}
-
 impl Plan {
     /// `stops` are further times from which everything stays. Compaction is due after `delta_commits`.
     pub(crate) fn new(

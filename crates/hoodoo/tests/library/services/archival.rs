@@ -14,7 +14,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 
 use super::*;
-use crate::runs::{run_all, small_files};
+use crate::runs::{publish, run_all, small_files};
 
 fn active_writes(table: &TestTable) -> Vec<String> {
     table.open().timeline().unwrap().completed_writes().map(|write| write.time.clone()).collect()
@@ -206,6 +206,17 @@ fn archival_stops_before_the_write_that_a_pending_one_reads() {
         assert_eq!(archive(&table, SHORT_TIMELINE).held_by, Some(Hold::Pending(slow)));
         assert_eq!((&active_writes(&table)[0], table.rows().len()), (&times[2], 1));
     }
+}
+
+#[test]
+fn no_pending_file_of_an_archived_instant_stays_behind() {
+    let mut table = mor(6);
+    table.commit().base("a", &file_id(0), json!([[0, "a"]])).complete();
+    let compaction = table.compact("a", &file_id(0), json!([[0, "a"]]));
+    publish(&table, &Instant::inflight(compaction, Action::Commit), b"");
+    idle(&mut table, 5);
+    archive(&table, SHORT_TIMELINE);
+    assert_eq!(table.open().timeline().unwrap().entries().len(), 5);
 }
 
 #[test]
