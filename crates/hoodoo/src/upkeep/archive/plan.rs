@@ -91,7 +91,9 @@ impl Plan {
             savepoints(timeline).next().map(|time| (time.to_owned(), Hold::Savepoint(time.to_owned()))),
         );
         if config.table_type == TableType::MergeOnRead {
-            let counted = counted_from(&writes, delta_commits);
+            // Overwrites never trigger a compaction, so a table that gets nothing else would wait for ever.
+            let replaces = writes.iter().rev().take_while(|write| write.action == Action::ReplaceCommit);
+            let counted = counted_from(&writes, delta_commits).filter(|_| replaces.count() <= limits.max);
             stops.extend(counted.map(|time| (time.to_owned(), Hold::CompactionTrigger(time.to_owned()))));
         }
         writes.truncate(writes.len().saturating_sub(limits.min.max(1)));

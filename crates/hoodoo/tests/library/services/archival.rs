@@ -234,6 +234,10 @@ fn the_delta_commits_that_the_compaction_trigger_counts_stay() {
     let times = idle(&mut table, 8);
     assert_eq!(archive(&table, SHORT_TIMELINE).held_by, Some(Hold::CompactionTrigger(times[3].clone())));
     assert_eq!(active_writes(&table), times[3..]);
+
+    let overwrites = [(); 4].map(|()| table.delete_partition("a"));
+    archive(&table, SHORT_TIMELINE);
+    assert_eq!(active_writes(&table), overwrites[2..]);
 }
 
 #[test]
