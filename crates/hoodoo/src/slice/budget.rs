@@ -80,6 +80,13 @@ fn add_weights(array: &dyn Array, weights: &mut [usize]) {
         DataType::Struct(_) => {
             array.as_struct().columns().iter().for_each(|field| add_weights(field, weights))
         }
+        DataType::LargeUtf8 => add_lengths(weights, array.as_string::<i64>().offsets().lengths()),
+        DataType::LargeBinary => add_lengths(weights, array.as_binary::<i64>().offsets().lengths()),
+        DataType::Dictionary(..) if !array.as_any_dictionary().values().is_empty() => {
+            let dictionary = array.as_any_dictionary();
+            let values = row_weights(std::slice::from_ref(dictionary.values()), dictionary.values().len());
+            add_lengths(weights, dictionary.normalized_keys().into_iter().map(|key| values[key]));
+        }
         flat => {
             let width = match flat {
                 DataType::FixedSizeBinary(width) => *width as usize,

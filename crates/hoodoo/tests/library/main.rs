@@ -4,6 +4,7 @@
 mod compacting;
 mod conforming;
 mod damaged_slices;
+mod input;
 mod large_slices;
 mod merging;
 mod metadata;
