@@ -66,44 +66,65 @@ impl<'a> Fitter<'a> {
         names::find(&self.declared, name, 0).is_some()
     }
 
-    /// The schema that takes `input`, and the names of its columns that `input` lacks.
-    pub(super) fn fit(&mut self, input: &Columns) -> Result<(TableSchema, Vec<String>)> {
-        let (known, given) = (self.fields.clone(), input.folded_names());
-        if given.contains(OPERATION_COLUMN) && self.new_columns != Some(NewColumns::Ignore) {
+    /// Leaves of one file's columns those that the write reads, and checks that they are enough.
+    pub(super) fn admit(&self, file: &mut Columns) -> Result<()> {
+        // An empty file has no columns, and no rows that could lack any.
+        if file.list.is_empty() {
+            return Ok(());
+        }
+        let is_given = |path: &&String| file.list.iter().any(|column| leads(&column.spelled, path));
+        if let Some(path) = self.target.required.iter().find(|path| !is_given(path)) {
+            return Err(lacks(path, "which is a key, partition or ordering column", file));
+        }
+        if !self.is_new && file.list.iter().all(|column| column.expected.is_none()) {
+            self.refuse_unless_confirmed("none of the input's columns is one of the table's", file)?;
+        }
+        let ignores = self.new_columns == Some(NewColumns::Ignore) && !self.fields.is_empty();
+        if file.folded_names().contains(OPERATION_COLUMN) && !ignores {
             return Err(Error::unsupported(format!(
                 "the input is a changelog (it has the column {OPERATION_COLUMN}), and its deletes would be written as rows"
             )));
         }
-        let is_absent = |field: &&FieldRef| !given.contains(&names::folded(field.name()));
-        let absent: Vec<_> = known.iter().filter(is_absent).collect();
-        // An empty file has no columns, and no rows that could lack any.
-        if !input.list.is_empty() {
-            self.check_required(input)?;
-            let mut needed =
-                absent.iter().filter(|field| !field.is_nullable() && default_json(field).is_none());
-            if let Some(field) = needed.next().filter(|_| self.target.only.is_none()) {
-                return Err(lacks(field.name(), "which cannot be null", input));
-            }
+        let mut needed =
+            self.absent(file).filter(|field| !field.is_nullable() && default_json(field).is_none());
+        if let Some(field) = needed.next().filter(|_| !self.is_delete()) {
+            return Err(lacks(field.name(), "which cannot be null", file));
         }
+        // An ignored column stays for its note, but what is doubtful about its values is of no interest.
+        let ignored = file.list.iter_mut().filter(|column| ignores && column.expected.is_none());
+        ignored.for_each(|column| column.shape = Shape::Unknown);
+        file.retain(|column| self.reads(&column.spelled));
+        Ok(())
+    }
+
+    fn absent(&self, input: &Columns) -> impl Iterator<Item = &FieldRef> + use<'_> {
+        let given = input.folded_names();
+        self.fields.iter().filter(move |field| !given.contains(&names::folded(field.name())))
+    }
+
+    fn is_delete(&self) -> bool {
+        self.target.only.is_some()
+    }
+
+    /// Whether the column `name` may be missing though it cannot be null, as in a delete.
+    pub(super) fn may_lack(&self, name: &str) -> bool {
+        self.is_delete() && !self.target.required.iter().any(|path| leads(name, path))
+    }
+
+    /// The schema that takes `input`, and the names of its columns that `input` lacks.
+    pub(super) fn fit(&mut self, input: &Columns) -> Result<(TableSchema, Vec<String>)> {
+        let known = self.fields.clone();
+        let absent: Vec<_> = self.absent(input).map(|field| field.name().clone()).collect();
         let mut fields = self.columns(&known, input, "")?;
         if self.base.is_none() && absent.is_empty() && fields.len() > known.len() {
             // A list that types only some of the columns does not order them.
             let order = input.list.iter().filter_map(|column| names::find(&fields, &column.spelled, 0));
             fields = order.map(|at| Arc::clone(&fields[at])).collect();
         }
-        let absent: Vec<_> = absent.into_iter().map(|field| field.name().clone()).collect();
-        if !absent.is_empty() && !input.list.is_empty() && self.target.only.is_none() {
+        if !absent.is_empty() && !input.list.is_empty() && !self.is_delete() {
             self.notes.push(format!("the input lacks {}, which its rows leave empty", absent.join(", ")));
         }
         Ok((self.schema(&fields)?, absent))
-    }
-
-    fn check_required(&self, input: &Columns) -> Result<()> {
-        let is_given = |path: &&String| input.list.iter().any(|column| leads(&column.spelled, path));
-        match self.target.required.iter().find(|path| !is_given(path)) {
-            Some(path) => Err(lacks(path, "which is a key, partition or ordering column", input)),
-            None => Ok(()),
-        }
     }
 
     fn schema(&self, fields: &Fields) -> Result<TableSchema> {
@@ -132,23 +153,23 @@ impl<'a> Fitter<'a> {
     /// `table`, with its types promoted to hold `input`, and then the columns that only `input` has.
     fn columns(&mut self, table: &Fields, input: &Columns, path: &str) -> Result<Fields> {
         let mut fields = table.to_vec();
-        let (mut is_given, mut extra) = (vec![false; table.len()], Vec::new());
+        let (mut sightings, mut extra) = (vec![0; table.len()], Vec::new());
         for (likely, column) in input.list.iter().enumerate() {
             let Some(at) = names::find(table, &column.spelled, likely) else {
                 extra.push(column);
                 continue;
             };
-            is_given[at] = true;
+            sightings[at] = column.sightings;
             fields[at] =
                 Arc::new(self.promoted(&table[at], &column.shape, &within(path, table[at].name()))?);
         }
-        let absent: Vec<_> =
-            table.iter().zip(is_given).filter(|(_, is_given)| !is_given).map(|it| it.0).collect();
-        if path.is_empty() && absent.len() == table.len() && !extra.is_empty() && !self.is_new {
-            self.refuse_unless_confirmed("none of the input's columns is one of the table's", input)?;
-        }
         for column in extra {
-            fields.extend(self.added(column, &absent, input, path)?.map(Arc::new));
+            // The counts prove that some record has both, or they leave open that one stands for the other.
+            let rivals =
+                table.iter().zip(&sightings).filter(|(_, seen)| *seen + column.sightings <= input.sightings);
+            let meant =
+                rivals.map(|(field, _)| field.name()).find(|name| names::look_alike(name, &column.spelled));
+            fields.extend(self.added(column, meant, input, path)?.map(Arc::new));
         }
         Ok(fields.into())
     }
@@ -166,14 +187,14 @@ impl<'a> Fitter<'a> {
     fn added(
         &mut self,
         column: &Column,
-        absent: &[&FieldRef],
+        meant: Option<&String>,
         input: &Columns,
         path: &str,
     ) -> Result<Option<Field>> {
         let (field, spelled) = (column.field(), &column.spelled);
         let name = within(path, field.name());
         match self.new_columns {
-            _ if self.target.only.is_some() && !self.is_new => return Ok(None),
+            _ if self.is_delete() && !self.is_new => return Ok(None),
             Some(NewColumns::Ignore) if self.base.is_some() || !self.declared.is_empty() => {
                 self.notes.push(format!("ignored column {name}"));
                 return Ok(None);
@@ -186,8 +207,8 @@ impl<'a> Fitter<'a> {
             _ => {}
         }
         // Otherwise an upsert would add the misspelt column, and wipe the real one.
-        if let Some(meant) = absent.iter().find(|field| names::look_alike(field.name(), spelled)) {
-            let meant = within(path, meant.name());
+        if let Some(meant) = meant {
+            let meant = within(path, meant);
             let doubt =
                 format!("the input lacks column {meant} and has a new one, {name}, which looks like a typo");
             self.refuse_unless_confirmed(&doubt, input)?;
@@ -228,7 +249,7 @@ impl<'a> Fitter<'a> {
     fn may_promote(&self, path: &str) -> bool {
         let has_history = self.base.as_ref().is_some_and(|base| base.latest_schema_json().is_some());
         let is_chosen = self.is_declared(path.split('.').next().unwrap_or(path));
-        !(has_history || is_chosen || self.target.only.is_some() || self.is_required(path))
+        !(has_history || is_chosen || self.is_delete() || self.is_required(path))
     }
 
     fn is_required(&self, path: &str) -> bool {

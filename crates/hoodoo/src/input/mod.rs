@@ -115,11 +115,9 @@ impl Input {
             Data::Files(paths) => {
                 let spill_dir = target.options.given(&keys::SPILL_DIR);
                 let spill_dir = spill_dir.map_or_else(std::env::temp_dir, PathBuf::from);
-                survey::files(sources::find(&paths, &spill_dir)?, &context, &rejects, |name| {
-                    fitter.reads(name)
-                })?
+                survey::files(sources::find(&paths, &spill_dir)?, &context, &rejects, &fitter)?
             }
-            Data::Batches(reader) => survey::batches(reader, &context, |name| fitter.reads(name))?,
+            Data::Batches(reader) => survey::batches(reader, &context, &fitter)?,
         };
         let (schema, absent) = fitter.fit(&columns)?;
         if user_fields(&schema).is_empty() {

@@ -80,16 +80,22 @@ pub(super) struct Assembler {
     schema: SchemaRef,
     /// The columns that are read: all, but for a delete.
     read: Fields,
-    /// For each of those, whether its numbers may be rounded.
-    may_round: Vec<bool>,
-    is_delete: bool,
+    /// One for each of those.
+    licences: Vec<Licence>,
+}
+
+/// What a column may do that others may not.
+struct Licence {
+    may_round: bool,
+    may_lack: bool,
 }
 
 impl Assembler {
     pub(super) fn new(fields: Fields, fitter: &Fitter<'_>) -> Self {
         let read: Fields = fields.iter().filter(|field| fitter.reads(field.name())).cloned().collect();
-        let may_round = read.iter().map(|field| fitter.is_declared(field.name())).collect();
-        Self { is_delete: read.len() < fields.len(), schema: Arc::new(Schema::new(fields)), read, may_round }
+        let licence = |name| Licence { may_round: fitter.is_declared(name), may_lack: fitter.may_lack(name) };
+        let licences = read.iter().map(|field| licence(field.name().as_str())).collect();
+        Self { schema: Arc::new(Schema::new(fields)), read, licences }
     }
 
     /// Casts, takes out the rows that cannot be cast, and tries again.
@@ -135,15 +141,12 @@ impl Assembler {
                 given[at].get_or_insert_with(|| repeated(value.as_deref()));
             }
         }
-        let cast =
-            self.read.iter().zip(given).zip(&self.may_round).map(
-                |((field, column), &may_round)| match column {
-                    None if self.is_delete => Ok(placeholders(field, rows.num_rows())?),
-                    column => {
-                        Caster { may_round, ..caster }.field(column.as_ref(), field, rows.num_rows(), None)
-                    }
-                },
-            );
+        let cast = self.read.iter().zip(given).zip(&self.licences).map(
+            |((field, column), &Licence { may_round, may_lack })| match column {
+                None if may_lack => Ok(placeholders(field, rows.num_rows())?),
+                column => Caster { may_round, ..caster }.field(column.as_ref(), field, rows.num_rows(), None),
+            },
+        );
         let mut cast = self.read.iter().zip(Failure::gather(cast)?).peekable();
         let all = self.schema.fields().iter().map(|field| {
             match cast.next_if(|(read, _)| Arc::ptr_eq(read, field)) {

@@ -34,6 +34,8 @@ pub(super) enum Shape {
 pub(super) struct Columns {
     pub(super) list: Vec<Column>,
     positions: HashMap<String, usize>,
+    /// How many headers, schemas and JSON objects these columns were seen in.
+    pub(super) sightings: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,8 @@ pub(super) struct Column {
     pub(super) shape: Shape,
     /// The type that the table has for it.
     pub(super) expected: Option<DataType>,
+    /// How many of [`Columns::sightings`] had it.
+    pub(super) sightings: u64,
     key: String,
 }
 
@@ -69,6 +73,7 @@ impl Columns {
                 column_name(spelled)
             )));
         }
+        (column.sightings, self.sightings) = (1, 1);
         Ok(column)
     }
 
@@ -83,8 +88,13 @@ impl Columns {
         let field = names::find(known, spelled, likely).map(|at| &known[at]);
         let key = field.map_or_else(|| names::folded(spelled), |field| field.name().clone());
         let expected = field.map(|field| field.data_type().clone());
-        let position =
-            self.place(Column { spelled: spelled.to_owned(), shape: Shape::Unknown, expected, key })?;
+        let position = self.place(Column {
+            spelled: spelled.to_owned(),
+            shape: Shape::Unknown,
+            expected,
+            sightings: 0,
+            key,
+        })?;
         self.positions.insert(spelled.to_owned(), position);
         Ok(position)
     }
@@ -92,8 +102,9 @@ impl Columns {
     /// Merges `column` into the one of its name, or appends it.
     fn place(&mut self, column: Column) -> Result<usize> {
         if let Some(&position) = self.positions.get(&column.key) {
-            let own = &mut self.list[position].shape;
-            *own = std::mem::take(own).merged(column.shape)?;
+            let own = &mut self.list[position];
+            own.shape = std::mem::take(&mut own.shape).merged(column.shape)?;
+            own.sightings += column.sightings;
             return Ok(position);
         }
         if self.list.len() == MAX_COLUMNS {
@@ -107,6 +118,7 @@ impl Columns {
     }
 
     pub(super) fn merge(&mut self, other: Self) -> Result<()> {
+        self.sightings += other.sightings;
         other.list.into_iter().try_for_each(|column| self.place(column).map(drop))
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
 
+use super::fit::Fitter;
 use super::formats::{self, Context, Findings};
 use super::names;
 use super::ordered::{Ordered, then};
@@ -20,12 +21,11 @@ type Surveyed = (Columns, Feed, Vec<String>);
 /// How many files may each get a note of their own.
 const MOST_NOTES: usize = 10;
 
-/// Of the columns, only those that `reads` accepts are reported.
 pub(super) fn files(
     sources: Vec<Source>,
     context: &Arc<Context>,
     rejects: &Rejects,
-    reads: impl Fn(&str) -> bool,
+    fitter: &Fitter<'_>,
 ) -> Result<Surveyed> {
     let sources: Vec<_> = sources.into_iter().map(Arc::new).collect();
     let shared = Arc::clone(context);
@@ -44,7 +44,7 @@ pub(super) fn files(
             found.merge(part).context(|| &source.name)?;
         }
         add_folder_columns(&mut found.columns, &source, context)?;
-        found.columns.retain(|column| reads(&column.spelled));
+        fitter.admit(&mut found.columns).context(|| &source.name)?;
         let notation = settle(&mut found, &source.name, context)?;
         all.merge(found.columns).context(|| &source.name)?;
         notes.extend(
@@ -59,10 +59,10 @@ pub(super) fn files(
 pub(super) fn batches(
     reader: Box<dyn RecordBatchReader + Send>,
     context: &Context,
-    reads: impl Fn(&str) -> bool,
+    fitter: &Fitter<'_>,
 ) -> Result<Surveyed> {
     let mut columns = Columns::of(reader.schema().fields(), &context.known, 0).context(|| "the input")?;
-    columns.retain(|column| reads(&column.spelled));
+    fitter.admit(&mut columns)?;
     Ok((columns, Feed::Batches(reader, Notation::given(&context.settings)), Vec::new()))
 }
 
@@ -76,6 +76,7 @@ fn add_folder_columns(columns: &mut Columns, source: &Source, context: &Context)
     for (name, value) in folders {
         let at = columns.position(name, &context.known, 0)?;
         let column = &mut columns.list[at];
+        column.sightings = columns.sightings;
         let mut evidence = Evidence::new(column.expected.as_ref(), false);
         value.iter().for_each(|value| evidence.see(value, 0));
         column.shape = Shape::Text(Box::new(evidence));

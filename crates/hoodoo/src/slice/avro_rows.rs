@@ -46,6 +46,13 @@ impl AvroRows {
     }
 }
 
+/// The decoder of whole records of the schema `json`.
+pub(crate) fn record_decoder(json: &str) -> Result<Decoder> {
+    let mut schema = serde_json::from_str(json).context(|| "its schema is not JSON")?;
+    simplify(&mut schema);
+    build_decoder(&schema, None)
+}
+
 fn build_decoder(schema: &Value, projection: Option<&Vec<usize>>) -> Result<Decoder> {
     let mut store = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
     store.set(Fingerprint::Id(0), AvroSchema::new(schema.to_string()))?;

@@ -24,6 +24,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use parquet::file::metadata::FileMetaData;
 
 use self::avro_rows::AvroRows;
+pub(crate) use self::avro_rows::record_decoder;
 pub(crate) use self::avro_writer::AvroWriter;
 use self::blocks::Counted;
 use self::budget::Budget;

@@ -1,6 +1,5 @@
-//! Inputs that yield Arrow batches one after another: Arrow IPC, Avro containers and the caller's own.
+//! Inputs that yield Arrow batches one after another: Arrow IPC, and the caller's own.
 
-use std::io::BufReader;
 use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch, RecordBatchReader};
@@ -16,34 +15,25 @@ use crate::input::shape::Columns;
 use crate::input::sources::Source;
 use crate::slice::{cuts, row_weights};
 
-/// Avro tells the size of its rows only by decoding them.
-const AVRO_BATCH_ROWS: usize = 1 << 10;
-
 type Reader = Box<dyn RecordBatchReader + Send>;
 
-pub(super) struct Stream {
+pub(super) struct Ipc {
     reader: Reader,
     name: Arc<str>,
     context: Arc<Context>,
 }
 
-impl Stream {
-    pub(super) fn arrow(source: &Source, head: &[u8], context: Arc<Context>) -> Result<Self> {
+impl Ipc {
+    pub(super) fn open(source: &Source, head: &[u8], context: Arc<Context>) -> Result<Self> {
         let reader: Reader = match head.starts_with(b"ARROW1") {
             true => Box::new(FileReader::try_new_buffered(source.seekable()?, None)?),
             false => Box::new(StreamReader::try_new_buffered(source.stream()?, None)?),
         };
         Ok(Self { reader, name: Arc::clone(&source.name), context })
     }
-
-    pub(super) fn avro(source: &Source, context: Arc<Context>) -> Result<Self> {
-        let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(AVRO_BATCH_ROWS);
-        let reader = Box::new(builder.build(BufReader::new(source.stream()?))?);
-        Ok(Self { reader, name: Arc::clone(&source.name), context })
-    }
 }
 
-impl File for Stream {
+impl File for Ipc {
     fn survey(self: Box<Self>) -> Result<Tasks<Findings>> {
         let columns = Columns::of(self.reader.schema().fields(), &self.context.known, 0)?;
         Ok(only(Ok(task(|| Ok(Findings::of(columns))))))

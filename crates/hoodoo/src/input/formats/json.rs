@@ -205,9 +205,11 @@ fn object<'a>(tape: &'a mut Tape, text: &'a str) -> Result<(Node<'a>, usize), Fa
 }
 
 fn see_members(columns: &mut Columns, fields: &Fields, object: Node<'_>, line: u64) -> Result<()> {
+    columns.sightings += 1;
     object.members().enumerate().try_for_each(|(likely, (name, value))| {
         let at = columns.position(name, fields, likely)?;
         let column = &mut columns.list[at];
+        column.sightings += 1;
         see(&mut column.shape, column.expected.as_ref(), value, line).context(|| format!("column {name}"))
     })
 }

@@ -1,5 +1,6 @@
 //! The file formats. Each can be surveyed and read in parts that threads work on independently.
 
+mod avro;
 mod chunks;
 mod columnar;
 mod csv;
@@ -105,8 +106,8 @@ pub(super) fn open(source: &Source, context: &Arc<Context>) -> Result<Box<dyn Fi
             )));
         }
         (Some(Format::Parquet), _) => Box::new(parquet::Parquet::open(source.seekable()?, name, context)?),
-        (Some(Format::Arrow), _) => Box::new(columnar::Stream::arrow(source, &head, context)?),
-        (Some(Format::Avro), _) => Box::new(columnar::Stream::avro(source, context)?),
+        (Some(Format::Arrow), _) => Box::new(columnar::Ipc::open(source, &head, context)?),
+        (Some(Format::Avro), _) => Box::new(avro::Avro::open(source, context)?),
         _ => {
             let text = chunks::Text::open(source, &context)?;
             let is_json = matches!(text.head().trim_ascii_start(), [b'{' | b'[', ..]);

@@ -47,6 +47,12 @@ fn new_columns_are_added_at_any_depth() {
 fn a_misspelt_column_does_not_wipe_the_real_one() {
     let case = || csv("id,amuont\n1,2\n").table("id long, amount long");
     case().fails_with("lacks column amount and has a new one, amuont, which looks like a typo");
+    csv("id,amount\n1,2\n")
+        .file("b.csv", "id,amuont\n1,2\n")
+        .table("id long, amount long")
+        .fails_with("a typo");
+    json(r#"{"amount":1} {"amuont":2}"#).table("amount long").fails_with("a typo");
+    assert_eq!(csv("price,prices\n1,2\n").table("price long").load().rows(), ["1|2"]);
     let confirmed = case().set(|it| it.new_columns = Some(NewColumns::Add)).load();
     confirmed.is("id Int64, amount Int64, amuont Int64", &["1|~|2"]);
     assert_eq!(csv("id,line2\n1,b\n").table("id long, line1 string").load().rows(), ["1|~|b"]);
@@ -99,4 +105,5 @@ fn a_delete_reads_only_its_keys() {
     let mut case = csv("ID,n,other\n1,junk,01/02/2024\n").table(table).key("id");
     case.only = Some(vec!["id".into(), "ts".into()]);
     case.load().is("id Int64, ts Int64, name Utf8, at {x Int32}, n Int32", &["1|~||{x: 0}|~"]);
+    case.file("keyless.csv", "ts\n1\n").fails_with("keyless.csv: the input lacks column id");
 }

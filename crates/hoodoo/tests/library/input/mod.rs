@@ -57,7 +57,7 @@ fn json(text: impl AsRef<[u8]>) -> Case {
 }
 
 fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
-    RecordBatch::try_from_iter(columns).unwrap()
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true))).unwrap()
 }
 
 fn parquet(rows: &RecordBatch, group_rows: usize) -> Vec<u8> {

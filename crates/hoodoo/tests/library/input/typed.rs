@@ -72,7 +72,7 @@ fn avro_containers_load_unless_they_are_cut_short() {
     for codec in [apache_avro::Codec::Null, apache_avro::Codec::Deflate(Default::default())] {
         let bytes = avro(codec);
         case().file("data", &bytes).load().is("id Int64, kind Utf8", &["7|B"]);
-        case().file("data", &bytes[..bytes.len() - 17]).fails_with("data: ");
+        case().file("data", &bytes[..bytes.len() - 17]).fails_with("data: a block is damaged or cut short");
     }
 }
 
