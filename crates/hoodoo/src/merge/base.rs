@@ -15,6 +15,9 @@ use crate::metadata::base_file;
 use crate::slice::{Edits, Effect};
 use crate::view::FileSlice;
 
+/// With fewer keys, a new bloom filter is quick to fill, and far smaller than one of Java's.
+const MANY_KEYS: u64 = 10_000;
+
 /// Edits, with their rows in scratch space.
 struct Staged<'a> {
     marks: Marks,
@@ -120,7 +123,9 @@ impl GroupWriter {
             spans.map(Span::stored_bytes).sum::<u64>() as f64 / (stored_rows + changed.inserts).max(1) as f64;
 
         let mut settings = WriteSettings { target_bytes: u64::MAX, ..target.settings.clone() };
-        if let Some(slice) = stored.filter(|_| changed.inserts + changed.deletes == 0) {
+        if let Some(slice) =
+            stored.filter(|_| changed.inserts + changed.deletes == 0 && stored_rows >= MANY_KEYS)
+        {
             settings.footer.extend(self.key_index_of(slice)?);
         }
         let destination = NewFiles {

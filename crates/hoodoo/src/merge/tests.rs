@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 
-use hoodoo_format::bloom::BloomFilter;
+use hoodoo_format::bloom::{self, BloomFilter};
 use hoodoo_format::log::{BlockKind, Entry, Scanner, decode_deletes};
 use hoodoo_format::wrapped::Wrapped;
 use hoodoo_pages::Codec;
 use hoodoo_testkit::{Rows, TestTable, columns, json};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::WriterProperties;
 use serde_json::Value;
 
 use super::*;
@@ -181,17 +183,24 @@ fn a_stale_change_that_fills_a_null_restamps_the_row() {
 }
 
 #[test]
-fn the_bloom_filter_is_kept_only_while_the_keys_stay_the_same() {
-    let mut table = events(TestTable::cow, 9);
-    let has = |filter: &str, key: &str| {
-        BloomFilter::parse("SIMPLE", filter.as_bytes()).unwrap().contains(key.as_bytes())
+fn a_bloom_filter_of_many_keys_is_kept_only_while_they_stay_the_same() {
+    let stored = BloomFilter::all_ones().to_base64();
+    let filter_after = |rows: usize, key: i64| {
+        let mut table = TestTable::cow(9, &columns("id long"));
+        let pair = KeyValue::new(bloom::FOOTER_KEY.to_owned(), stored.clone());
+        let properties = WriterProperties::builder().set_key_value_metadata(Some(vec![pair])).build();
+        let ids: Value = (0..rows).map(|id| json!([id])).collect();
+        table.commit().base_with("", "f", ids, properties, None).complete();
+        change(&mut table, Intent::Upsert, json!([[key]]));
+        bloom_filter(&table)
     };
-    change(&mut table, Intent::Upsert, json!([[1, 11, "x"]]));
-    let first = bloom_filter(&table);
-    change(&mut table, Intent::Upsert, json!([[2, 11, "x"]]));
-    assert!(bloom_filter(&table) == first && has(&first, "3") && !has(&first, "7"));
-    change(&mut table, Intent::Upsert, json!([[7, 11, "x"]]));
-    assert!(["1", "2", "3", "7"].iter().all(|key| has(&bloom_filter(&table), key)));
+    assert!(filter_after(10_000, 1) == stored);
+    for (rows, key) in [(10_000, -1), (5, 1)] {
+        let filter = BloomFilter::parse(bloom::SIMPLE, filter_after(rows, key).as_bytes()).unwrap();
+        assert!(
+            filter.contains(key.to_string().as_bytes()) && filter.contains(b"4") && !filter.contains(b"x")
+        );
+    }
 }
 
 #[test]
