@@ -1,6 +1,7 @@
 //! Apache Hudi's bytes and names, without I/O.
 
 pub mod bloom;
+pub mod bucket;
 pub mod config;
 mod error;
 pub mod hash;
@@ -11,6 +12,7 @@ pub mod metadata;
 pub mod names;
 pub mod properties;
 pub mod records;
+pub mod ring;
 pub mod wire;
 pub mod wrapped;
 

@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod compact;
 pub mod datafile;
 mod error;
+pub mod index;
 pub mod input;
 pub mod inspect;
 pub mod keys;

@@ -4,7 +4,6 @@
 //! and one committer turns the events into a replace commit.
 
 mod attempt;
-mod bucket;
 mod committer;
 mod execute;
 mod partitions;

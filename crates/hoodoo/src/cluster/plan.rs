@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use hoodoo_format::names::split;
 use hoodoo_format::records::{ClusteringGroup, ClusteringPlan, ClusteringStrategy, SliceInfo};
 
-use super::bucket::are_buckets;
 use super::report::{Clustering, GroupSummary, Status, Totals};
 use super::settings::{Settings, layout_named};
 use crate::error::{Error, Result};
+use crate::index::are_buckets;
 use crate::sort::Order;
 use crate::storage::Storage;
 use crate::view::{FileSlice, View, io_metrics};

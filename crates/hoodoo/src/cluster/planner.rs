@@ -4,7 +4,6 @@ use chrono::Timelike;
 use hoodoo_format::instant::Action;
 use rayon::prelude::*;
 
-use super::bucket::are_buckets;
 use super::execute::Rewriter;
 use super::plan::{Group, Placement, Plan};
 use super::report::{LeftOut, Reason};
@@ -12,6 +11,7 @@ use super::settings::Settings;
 use super::snapshot::Snapshot;
 use super::strategy::{Candidate, SingleFileSort};
 use crate::error::Result;
+use crate::index::are_buckets;
 use crate::timeline::Timeline;
 use crate::view::{Claims, FileSlice};
 

@@ -9,8 +9,9 @@ use super::attempt::Attempt;
 use super::report::{Report, Status};
 use super::settings::Settings;
 use super::snapshot::Snapshot;
-use super::{Mode, Plans, Request, bucket, planner};
+use super::{Mode, Plans, Request, planner};
 use crate::error::Result;
+use crate::index::rings;
 use crate::options::Options;
 use crate::table::Table;
 use crate::timeline::Timeline;
@@ -59,9 +60,7 @@ impl<'a> Run<'a> {
     }
 
     fn why_left_alone(&self, timeline: &Timeline) -> Result<Option<String>> {
-        let reason = if self.settings.declares_consistent_hashing
-            || bucket::uses_consistent_hashing(self.table.storage())?
-        {
+        let reason = if self.settings.declares_consistent_hashing || rings::exist(self.table.storage())? {
             Some("its buckets use consistent hashing, which only Hudi's own strategy may resize")
         } else if timeline.entries().is_empty() {
             Some("it has no commits")

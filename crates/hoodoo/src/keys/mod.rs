@@ -18,7 +18,7 @@ pub(crate) use self::definition::written_by_flink;
 use self::partition::PathRule;
 pub use self::partition::{Partitions, check_partition_path};
 use self::record::KeyRule;
-pub(crate) use self::record::{EMPTY_PART, NULL_PART, spell_record_keys};
+pub(crate) use self::record::spell_record_keys;
 use crate::error::Result;
 use crate::options::Options;
 use crate::schema::TableSchema;

@@ -2,17 +2,13 @@
 
 use arrow::array::{ArrayRef, NullBufferBuilder, RecordBatch, StringArray, UInt64Array};
 use arrow::buffer::OffsetBuffer;
+use hoodoo_format::bucket::{EMPTY_PART, NULL_PART};
 
 use super::definition::Definition;
 use super::field::Field;
 use super::text::{Spelling, Texts};
 use super::{BadRow, Readings};
 use crate::error::{Error, Result};
-
-/// What a key of several fields holds for a null.
-pub(crate) const NULL_PART: &str = "__null__";
-/// What it holds for an empty string.
-pub(crate) const EMPTY_PART: &str = "__empty__";
 
 /// One way of making keys.
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::schema::{RECORD_KEY, TableSchema};
 use crate::slice::SliceReader;
 use crate::table::Table;
-use crate::view::View;
+use crate::view::{FileSlice, View};
 
 /// Spread from the oldest slice to the newest, since a change of writer is what mixes spellings.
 const SAMPLED_SLICES: usize = 16;
@@ -62,11 +62,12 @@ impl KeyGenerator {
         let own = self.columns().into_iter().filter_map(|name| file.index_of(name).ok());
         let columns: Vec<_> = [RECORD_KEY].into_iter().chain(own).collect();
         let reader = SliceReader::new(table, view.timeline(), schema.clone());
-        let samples = view.sample_slices(SAMPLED_SLICES)?.into_par_iter().map(|slice| {
-            let mut batches = reader.read(&slice, &columns, MEMORY_BYTES)?;
+        let slices = view.all_latest_slices()?;
+        let samples = FileSlice::spread(&slices, SAMPLED_SLICES).into_par_iter().map(|slice| {
+            let mut batches = reader.read(slice, &columns, MEMORY_BYTES)?;
             let first = batches.find(|rows| !rows.as_ref().is_ok_and(|rows| rows.num_rows() == 0));
             let rows = first.transpose()?.map(|rows| rows.slice(0, rows.num_rows().min(SAMPLED_ROWS)));
-            Ok(rows.map(|rows| Sample { partition: slice.partition, rows }))
+            Ok(rows.map(|rows| Sample { partition: slice.partition.clone(), rows }))
         });
         samples.filter_map(Result::transpose).collect()
     }

@@ -129,6 +129,14 @@ options! {
         /// Whether a key is unique in the whole table, so that a record with a new partition value moves. By
         /// default true in tables that Hoodoo or Flink made, and false in others.
         GLOBAL_KEYS: bool, [("index.global.enabled", Flag)];
+        /// Whether to keep a record index and use it, where no index type is named.
+        RECORD_INDEX: bool = "false", [("hoodie.metadata.global.record.level.index.enable", Flag), ("hoodie.metadata.record.index.enable", Flag)];
+        /// Whether a record with a global key moves when its partition value changes. False is refused.
+        MOVES_KEYS: bool = "true", [("hoodie.record.index.update.partition.path", Flag), ("hoodie.simple.index.update.partition.path", Flag), ("hoodie.bloom.index.update.partition.path", Flag)];
+        /// An index written in Java. A write refuses it.
+        INDEX_CLASS: String, [("hoodie.index.class", Text)];
+        /// Bucket counts for single partitions. A write refuses them.
+        BUCKETS_BY_PARTITION: String, [("hoodie.bucket.index.partition.expressions", Text)];
         /// The kind of bucket index. By default, the one that the table shows, else `SIMPLE`.
         BUCKET_ENGINE: String, [("hoodie.index.bucket.engine", BUCKET_ENGINES), ("hoodie.bucket.index.engine", BUCKET_ENGINES)];
         /// The buckets in each partition. By default 4 in a new table; an existing one's count is checked

@@ -34,6 +34,8 @@ pub const META_COLUMNS: [&str; 5] = [
 ];
 /// Where `_hoodie_record_key` stands among them.
 pub const RECORD_KEY: usize = 2;
+/// Where `_hoodie_partition_path` stands among them.
+pub const PARTITION_PATH: usize = 3;
 /// Where `_hoodie_file_name` stands among them.
 pub const FILE_NAME: usize = 4;
 /// The sixth meta column, which Flink's changelog mode adds.

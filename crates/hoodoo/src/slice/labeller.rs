@@ -101,11 +101,18 @@ pub(super) struct Labeller {
 
 impl Labeller {
     pub(super) fn new(job: &Job, source: Source) -> Self {
-        let merging = &job.merging;
-        let (schema, wanted) = match source {
-            Source::Base if !job.base_has_values => (&Versions::schema(&Fields::empty()), &[][..]),
-            _ => (&job.schema, &job.columns[..]),
-        };
+        match source {
+            Source::Base if !job.base_has_values => Self::without_values(&job.merging, source),
+            _ => Self::with_values(&job.merging, &job.schema, &job.columns, source),
+        }
+    }
+
+    /// Makes versions that have only their labels.
+    pub(super) fn without_values(merging: &Arc<Merging>, source: Source) -> Self {
+        Self::with_values(merging, &Versions::schema(&Fields::empty()), &[], source)
+    }
+
+    fn with_values(merging: &Arc<Merging>, schema: &SchemaRef, wanted: &[usize], source: Source) -> Self {
         let is_log = source != Source::Base;
         let ordering = merging.ordering_fields.iter().filter(|_| is_log || merging.rules.orders_base);
         let flags = merging.delete_flags.iter().map(|(path, _)| path).filter(|_| is_log);

@@ -13,6 +13,7 @@ mod ordering;
 mod parquet_rows;
 mod rules;
 mod spill;
+mod stamps;
 mod versions;
 
 use std::path::PathBuf;
@@ -36,6 +37,7 @@ use self::merge::{Job, Merger, Output, Stream};
 use self::parquet_rows::ParquetRows;
 pub(crate) use self::parquet_rows::{decoded_bytes, decoded_schema, decoding};
 use self::rules::Fill;
+pub(crate) use self::stamps::{Referee, Stamps};
 use self::versions::{STAMP_COLUMNS, Versions};
 use crate::error::{Context, Error, Result};
 use crate::schema::{Calendar, Conformer, TableSchema};

@@ -111,14 +111,6 @@ impl View {
         Ok(slices)
     }
 
-    /// Up to `most` current slices, spread evenly from the oldest to the newest.
-    pub(crate) fn sample_slices(&self, most: usize) -> Result<Vec<FileSlice>> {
-        let mut slices = self.all_latest_slices()?;
-        slices.sort_by(|a, b| a.base_instant.cmp(&b.base_instant));
-        let (count, last) = (most.min(slices.len()), slices.len().saturating_sub(1));
-        Ok((0..count).map(|at| slices[at * last / (count - 1).max(1)].clone()).collect())
-    }
-
     /// Lists one partition and returns the current slice of each file group, by file id.
     pub fn latest_slices(&self, partition: &str) -> Result<Vec<FileSlice>> {
         self.slices_in(&Partition { path: partition.to_owned(), files: self.storage.list(partition)?.files })

@@ -50,6 +50,14 @@ pub struct FileSlice {
 }
 
 impl FileSlice {
+    /// Up to `most` of `slices`, spread evenly from the oldest to the newest.
+    pub(crate) fn spread(slices: &[Self], most: usize) -> Vec<&Self> {
+        let mut by_age: Vec<_> = slices.iter().collect();
+        by_age.sort_by_key(|slice| &slice.base_instant);
+        let (count, last) = (most.min(slices.len()), slices.len().saturating_sub(1));
+        (0..count).map(|at| by_age[at * last / (count - 1).max(1)]).collect()
+    }
+
     /// The path of one of the slice's files, relative to the table root.
     pub fn path(&self, name: &str) -> String {
         join(&self.partition, name)
