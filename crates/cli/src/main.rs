@@ -3,6 +3,7 @@
 mod allocator;
 mod commands;
 mod common;
+mod input;
 mod output;
 mod removal;
 mod rows;

@@ -18,6 +18,11 @@ pub trait Clock: Debug + Send + Sync {
 pub trait Ids: Debug + Send + Sync {
     /// An id that was never given out before.
     fn uuid(&self) -> Uuid;
+
+    /// A number for write tokens, which Java reads as signed 32-bit integers.
+    fn attempt(&self) -> u32 {
+        self.uuid().as_u128() as u32 >> 1
+    }
 }
 
 /// The machine's own clock and random numbers.

@@ -31,6 +31,7 @@ mod txn;
 mod upkeep;
 pub mod verify;
 pub mod view;
+pub mod write;
 
 pub use crate::error::{Context, Error, ErrorKind, Result};
 pub use crate::options::Options;

@@ -39,11 +39,6 @@ impl Spill {
         Ok(start..self.len)
     }
 
-    /// How much has been written.
-    pub(crate) fn bytes(&self) -> u64 {
-        self.len
-    }
-
     pub(crate) fn read(
         &self,
         pieces: Vec<Range<u64>>,

@@ -45,6 +45,13 @@ impl Table {
         Self { ids, ..self }
     }
 
+    /// The same table as if its properties had this entry. Nothing is stored.
+    pub(crate) fn with_property(&self, key: &str, value: &str) -> Self {
+        let mut table = self.clone();
+        Arc::make_mut(&mut table.config).properties.set(key, value);
+        table
+    }
+
     /// The same table, with its properties read again.
     pub fn reopen(&self) -> Result<Self> {
         Ok(Self { config: Self::over(self.storage.clone())?.config, ..self.clone() })

@@ -32,10 +32,12 @@ mod rollback;
 mod savepoint;
 mod timeline;
 mod verify;
+mod write;
 
 commands! {
     Cluster => cluster,
     Compact => compact,
+    Write => write,
     Read => read,
     Clean => clean,
     Archive => archive,

@@ -9,3 +9,4 @@ mod maintenance;
 mod many_logs;
 mod read;
 mod verify;
+mod write;

@@ -94,8 +94,7 @@ impl<'a> Attempt<'a> {
 
     fn rewrite(&self, inflight: &Inflight) -> Result<Output> {
         let (instant, keep_file_id) = (inflight.time(), self.plan.placement != Placement::NewGroups);
-        // Java reads each number of a write token as a signed 32-bit integer.
-        let attempt = if keep_file_id { self.snapshot.table.ids().uuid().as_u128() as u32 >> 1 } else { 0 };
+        let attempt = if keep_file_id { self.snapshot.table.ids().attempt() } else { 0 };
         let tasks = self.plan.groups.iter().map(|group| Task {
             instant: instant.to_owned(),
             attempt,

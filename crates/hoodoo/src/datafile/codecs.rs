@@ -1,5 +1,6 @@
 //! Choosing how new files are compressed.
 
+use hoodoo_format::records::CommitMetadata;
 use hoodoo_pages::{Codec, Compression};
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::options::keys::Key;
 use crate::options::{Options, keys};
 use crate::storage::Storage;
+use crate::timeline::Timeline;
 use crate::view::FileSlice;
 
 /// How many files are asked for their codec.
@@ -48,6 +50,21 @@ impl Codecs {
         let commonest =
             codecs.iter().max_by_key(|&codec| codecs.iter().filter(|&other| other == codec).count());
         self.at_level(commonest.copied().unwrap_or(Codec::Gzip))
+    }
+
+    /// The codec asked for, else that of the base file that the table's newest commits wrote last.
+    pub fn for_table(&self, storage: &Storage, timeline: &Timeline) -> Result<Compression> {
+        for entry in timeline.completed_writes().rev().take(if self.codec.is_some() { 0 } else { SAMPLE }) {
+            let commit: CommitMetadata = timeline.read(entry)?;
+            let Some(stat) = commit.write_stats().find(|stat| stat.path.ends_with(".parquet")) else {
+                continue;
+            };
+            let Some(file) = storage.head(&stat.path)? else { continue };
+            if let Some(codec) = read_footer(storage, stat.path.clone(), file.size)?.codec() {
+                return self.at_level(codec);
+            }
+        }
+        self.for_slices(storage, &[])
     }
 
     fn at_level(&self, codec: Codec) -> Result<Compression> {

@@ -6,22 +6,13 @@ use crate::error::{Error, Result};
 /// What Hudi's Spark bundles declare; `tools/list_hudi_keys.py` makes the list.
 const SPARK_KEYS: &str = include_str!("hudi_keys.txt");
 
-const FLINK_KEYS: [&str; 15] = [
-    "clustering.async.enabled",
-    "clustering.delta_commits",
-    "clustering.schedule.enabled",
-    "clustering.tasks",
+const FLINK_KEYS: [&str; 6] = [
     "connector",
-    "ordering.fields",
     "partition.default_name",
     "path",
-    "payload.class",
-    "precombine.field",
-    "record.merger.impls",
     "record.merger.strategy",
     "source.avro-schema",
     "source.avro-schema.path",
-    "table.type",
 ];
 
 /// The rest of Flink's keys, those of Hudi's other bundles, and those of the systems around it.
@@ -154,8 +145,8 @@ pub(super) enum Source {
     File,
 }
 
-/// Accepts a key that is not an option if ignoring it is right.
-pub(super) fn check(key: &str, value: &str, source: Source) -> Result<()> {
+/// Fails on a value that would change the result in a way that Hoodoo cannot.
+pub(super) fn refuse(key: &str, value: &str) -> Result<()> {
     if let Some(refusal) = REFUSALS.iter().find(|refusal| refusal.keys.contains(&key)) {
         let harmless = match refusal.harmless {
             _ if value.is_empty() => true,
@@ -168,7 +159,14 @@ pub(super) fn check(key: &str, value: &str, source: Source) -> Result<()> {
         let refused = || Error::unsupported(format!("{key}={value} is not supported: {}", refusal.reason));
         return harmless.then_some(()).ok_or_else(refused);
     }
-    let hudis = || SPARK_KEYS.lines().chain(FLINK_KEYS);
+    Ok(())
+}
+
+/// Accepts a key that is not an option if ignoring it is right.
+pub(super) fn check(key: &str, source: Source) -> Result<()> {
+    let hudis = || {
+        SPARK_KEYS.lines().chain(FLINK_KEYS).chain(REFUSALS.iter().flat_map(|refusal| refusal.keys).copied())
+    };
     if hudis().any(|known| known == key) {
         return Ok(());
     }

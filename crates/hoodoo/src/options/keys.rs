@@ -72,6 +72,20 @@ const CLEAN_POLICIES: Kind =
     Choice(&["KEEP_LATEST_COMMITS", "KEEP_LATEST_BY_HOURS", "KEEP_LATEST_FILE_VERSIONS"]);
 const CODECS: Kind = Choice(&["uncompressed", "none", "snappy", "gzip", "zstd", "lz4", "lz4_raw"]);
 
+const OPERATIONS: Kind = Choice(&[
+    "upsert",
+    "insert",
+    "bulk_insert",
+    "delete",
+    "insert_overwrite",
+    "insert_overwrite_table",
+    "delete_partition",
+]);
+const TABLE_TYPES: Kind = Choice(&["COPY_ON_WRITE", "MERGE_ON_READ", "cow", "mor"]);
+const MERGE_MODES: Kind = Choice(&["EVENT_TIME_ORDERING", "COMMIT_TIME_ORDERING", "CUSTOM"]);
+const CONCURRENCY_MODES: Kind =
+    Choice(&["SINGLE_WRITER", "OPTIMISTIC_CONCURRENCY_CONTROL", "NON_BLOCKING_CONCURRENCY_CONTROL"]);
+
 options! {
     "Resources" {
         /// The cap on the whole process's memory. By default, half of what the machine or container allows.
@@ -208,6 +222,72 @@ options! {
         /// The age at which an inflight compaction with no sign of life is rolled back and run again. By
         /// default only `--instant` does that.
         COMPACTION_TIMEOUT: Duration, [("compaction.timeout.seconds", SECONDS)];
+    }
+    "New tables" {
+        /// The table's name. By default, its folder's.
+        TABLE_NAME: String, [("hoodie.table.name", Text), ("hoodie.datasource.write.table.name", Text)];
+        /// How updates are stored. `--table-type` sets it.
+        TABLE_TYPE: String = "COPY_ON_WRITE", [("table.type", TABLE_TYPES), ("hoodie.datasource.write.table.type", TABLE_TYPES), ("hoodie.table.type", TABLE_TYPES)];
+        /// 6 is for Hudi 0.14 and later, 8 for 1.0 and 9 for 1.1. `--table-version` sets it.
+        TABLE_VERSION: String = "9", [("hoodie.write.table.version", Choice(&["6", "8", "9"]))];
+        /// The fields whose greatest value wins among rows with one key. Without any, the last row wins.
+        /// `--ordering-field` sets it.
+        ORDERING_FIELDS: String, [("ordering.fields", Text), ("precombine.field", Text), ("write.precombine.field", Text), ("hoodie.datasource.write.precombine.field", Text), ("hoodie.table.ordering.fields", Text)];
+        /// Which row wins. By default, event time if there is an ordering field and commit time if not.
+        MERGE_MODE: String, [("hoodie.write.record.merge.mode", MERGE_MODES), ("hoodie.record.merge.mode", MERGE_MODES)];
+        /// One of Hudi's payload classes, in place of a merge mode.
+        PAYLOAD_CLASS: String, [("payload.class", Text), ("write.payload.class", Text), ("hoodie.datasource.write.payload.class", Text), ("hoodie.compaction.payload.class", Text)];
+        /// Whether a new table gets a metadata table. One that a table has is always kept up.
+        METADATA_ENABLED: bool = "true", [("metadata.enabled", Flag), ("hoodie.metadata.enable", Flag)];
+    }
+    "Writes" {
+        /// What a write does. By default `upsert`, or `insert` in a table without a key. `--operation` sets it.
+        OPERATION: String, [("write.operation", OPERATIONS), ("hoodie.datasource.write.operation", OPERATIONS)];
+        /// For `delete_partition`, a comma list of partition paths, in which `*` stands for any text.
+        PARTITIONS_TO_DELETE: String, [("hoodie.datasource.write.partitions.to.delete", Text)];
+        /// Whether an insert into a copy-on-write table fills small files before it makes new ones.
+        INSERT_CLUSTER: bool = "false", [("write.insert.cluster", Flag)];
+        /// Whether a bulk insert sorts each partition by record key.
+        SORT_BY_KEY: bool = "false", [("write.bulk_insert.sort_input.by_record_key", Flag)];
+        /// An insert always keeps every row, so `true` is refused for one. An upsert always combines.
+        COMBINE_BEFORE_INSERT: bool = "false", [("hoodie.combine.before.insert", Flag)];
+        /// The size up to which a write fills a base file.
+        MAX_FILE_BYTES: u64 = "120", [("write.parquet.max.file.size", MEBIBYTES), ("hoodie.parquet.max.file.size", BYTES)];
+        /// New keys go to base files smaller than this before a new file is started; 0 turns that off.
+        SMALL_FILE_BYTES: u64 = "100MiB", [("hoodie.parquet.small.file.limit", BYTES)];
+        /// How many files are written at once. By default, the number of threads.
+        WRITE_TASKS: usize, [("write.tasks", Count)];
+        /// How many threads work out keys and partitions. By default `write.tasks`, as for the next three.
+        BUCKET_ASSIGN_TASKS: usize, [("write.bucket_assign.tasks", Count)];
+        /// How many threads make the metadata table's records.
+        INDEX_WRITE_TASKS: usize, [("index.write.tasks", Count)];
+        /// How many threads a compaction after a write has.
+        COMPACTION_TASKS: usize, [("compaction.tasks", Count)];
+        /// How many threads a clustering after a write has.
+        CLUSTERING_TASKS: usize, [("clustering.tasks", Count)];
+        /// With `OPTIMISTIC_CONCURRENCY_CONTROL` a write takes a client id. It locks and checks for conflicts in
+        /// any case. The non-blocking mode is refused.
+        CONCURRENCY_MODE: String = "SINGLE_WRITER", [("hoodie.write.concurrency.mode", CONCURRENCY_MODES)];
+        /// That id. By default, the first free one.
+        CLIENT_ID: String, [("write.client.id", Text)];
+    }
+    "Services after a write" {
+        /// Whether any service runs.
+        SERVICES_ENABLED: bool = "true", [("hoodie.table.services.enabled", Flag)];
+        /// Whether a write that makes logs plans a compaction when one is due.
+        COMPACTION_SCHEDULE: bool = "true", [("compaction.schedule.enabled", Flag), ("hoodie.compact.schedule.inline", Flag)];
+        /// Whether pending compactions are executed asynchronously.
+        COMPACTION_ASYNC: bool = "true", [("compaction.async.enabled", Flag), ("hoodie.datasource.compaction.async.enable", Flag)];
+        /// Whether compactions are planned and executed synchronously, whatever the two options above say.
+        COMPACTION_INLINE: bool = "false", [("hoodie.compact.inline", Flag)];
+        /// Whether an insert plans a clustering when one is due. With consistent hashing, an upsert does.
+        CLUSTERING_SCHEDULE: bool = "false", [("clustering.schedule.enabled", Flag), ("hoodie.clustering.schedule.inline", Flag)];
+        /// Whether such a write executes pending clusterings asynchronously.
+        CLUSTERING_ASYNC: bool = "false", both!("clustering.async.enabled", Flag);
+        /// Whether clusterings are planned and executed synchronously, after any operation.
+        CLUSTERING_INLINE: bool = "false", [("hoodie.clustering.inline", Flag)];
+        /// A clustering is due after this many commits since the last one.
+        CLUSTERING_COMMITS: usize = "4", [("clustering.delta_commits", Count), ("hoodie.clustering.inline.max.commits", Count), ("hoodie.clustering.async.max.commits", Count)];
     }
     "Output files" {
         /// The codec of new files. By default, that of the files they replace.

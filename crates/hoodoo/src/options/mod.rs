@@ -82,11 +82,12 @@ impl Options {
     fn set_from(&mut self, source: Source, key: &str, value: &str) -> Result<()> {
         let (key, value) = (key.trim(), value.trim());
         let key = key.strip_prefix("properties.").unwrap_or(key);
+        foreign::refuse(key, value)?;
         let found = SECTIONS.iter().flat_map(|(_, specs)| *specs).find_map(|spec| {
             let (_, kind) = spec.names.iter().find(|(name, _)| *name == key)?;
             Some((spec.names.first()?.0, *kind))
         });
-        let Some((name, kind)) = found else { return foreign::check(key, value, source) };
+        let Some((name, kind)) = found else { return foreign::check(key, source) };
         if value.is_empty() {
             self.0.remove(name);
         } else {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
-/// The absolute folder that `location` names.
-pub(super) fn resolve(location: &str) -> Result<PathBuf> {
+/// The path in `location`, which need not exist.
+pub(crate) fn local_path(location: &str) -> Result<&Path> {
     // Hadoop's `file:` URLs, which users copy from their jobs, are not percent-encoded.
     let path = match (location.strip_prefix("file:"), location.split_once("://")) {
         (Some(rest), _) => rest.strip_prefix("//").unwrap_or(rest),
@@ -18,7 +18,13 @@ pub(super) fn resolve(location: &str) -> Result<PathBuf> {
         }
         (None, None) => location,
     };
-    fs::canonicalize(path).map_err(|cause| Error::failed(format!("cannot open {location}: {cause}")))
+    Ok(Path::new(path))
+}
+
+/// The absolute folder that `location` names.
+pub(super) fn resolve(location: &str) -> Result<PathBuf> {
+    fs::canonicalize(local_path(location)?)
+        .map_err(|cause| Error::failed(format!("cannot open {location}: {cause}")))
 }
 
 /// Creates an empty file in place.
@@ -35,9 +41,14 @@ pub(super) fn create_empty(path: &Path) -> io::Result<bool> {
 
 /// Creates the missing folders above `path`, durably.
 pub(super) fn create_parents(path: &Path) -> io::Result<()> {
-    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
-    if let Some(deepest) = missing.first() {
-        fs::create_dir_all(deepest)?;
+    path.parent().map_or(Ok(()), create_folder)
+}
+
+/// Creates `folder` and what is missing above it, durably.
+pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
+    let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
+    if !missing.is_empty() {
+        fs::create_dir_all(folder)?;
     }
     missing.into_iter().try_for_each(sync_parent)
 }

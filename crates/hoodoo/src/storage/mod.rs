@@ -20,6 +20,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+pub(crate) use self::local::{create_folder, local_path};
 pub use self::upload::Upload;
 pub(crate) use self::upload::in_blocks;
 use crate::error::{Context, Error, Result};

@@ -90,6 +90,10 @@ impl<'a> Inflight<'a> {
         &self.instant.time
     }
 
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        self.session.check_interrupt()
+    }
+
     /// Announces a base file or a log that is about to be written, and makes its partition if that is new.
     pub(crate) fn mark(&self, partition: &str, name: &str) -> Result<()> {
         self.session.check_interrupt()?;

@@ -119,7 +119,7 @@ impl Session {
     }
 
     /// An interrupted run still needs the lock to roll back.
-    fn lock_despite_interrupt(&self) -> Result<Locked<'_>> {
+    pub(crate) fn lock_despite_interrupt(&self) -> Result<Locked<'_>> {
         self.locked_by(FileLock::acquire(self, || Ok(()))?)
     }
 

@@ -15,3 +15,6 @@ mod rewriting;
 mod runs;
 mod services;
 mod verify;
+mod writes;
+mod writing;
+mod writing_beside_others;

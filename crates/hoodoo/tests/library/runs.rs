@@ -121,7 +121,8 @@ pub fn assert_tidy(table: &TestTable) {
         .collect();
     for path in contents(table).keys().map(|path| path.strip_prefix(table.path()).unwrap().to_str().unwrap())
     {
-        let scratch = [".hoodie/lock", ".hoodie/.temp/", ".hoodie/.heartbeat/", ".hoodie/.aux/"];
+        let scratch =
+            [".hoodie/lock", ".hoodie/.temp/", ".hoodie/.heartbeat/", ".hoodie/.aux/.", ".hoodie/.aux/lock"];
         assert!(!scratch.iter().any(|prefix| path.starts_with(prefix)), "{path} remains");
         let is_base =
             !path.starts_with(".hoodie") && BaseFileName::parse(path.rsplit('/').next().unwrap()).is_some();

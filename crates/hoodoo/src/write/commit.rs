@@ -1,0 +1,112 @@
+//! An attempt's last part: from files on storage to a commit.
+
+use std::collections::BTreeSet;
+
+use hoodoo_format::records::WriteStat;
+use regex::Regex;
+
+use super::change::{Change, Scope};
+use super::pipeline::Operation;
+use super::report::Report;
+use super::run::Found;
+use crate::error::{Error, Result};
+use crate::metadata::{self, Effect, Update};
+use crate::options::keys;
+use crate::txn::{Inflight, Locked, Outcome, PlanFate, Session};
+use crate::view::View;
+
+use super::attempt::{Attempt, Output, Ready};
+
+impl Attempt<'_> {
+    pub(super) fn commit(
+        &self,
+        session: &Session,
+        inflight: Inflight,
+        ready: &Ready,
+        output: Output,
+        report: &mut Report,
+    ) -> Result<()> {
+        let Found { table, view, .. } = &self.found;
+        let time = inflight.time().to_owned();
+        let change = self
+            .change(ready, &output)
+            .and_then(|change| change.drop_overtaken_plans(session, &ready.claims).map(|()| change));
+        let files: Vec<_> = output.written.into_iter().map(|written| written.file).collect();
+        let prepared = change.as_ref().map_err(Clone::clone).and_then(|change| {
+            let effect = Effect::Written { view, replaced: &change.replaced };
+            let (schema, spill_dir) = (&ready.schema, &self.spill_dir);
+            let described = metadata::Change {
+                instant: &time,
+                schema,
+                files: &files,
+                effect,
+                memory_bytes: self.memory.0,
+                spill_dir,
+            };
+            let pool = self
+                .options
+                .clone()
+                .with(keys::THREADS.name(), &self.pipeline.tasks.index_write.to_string())?
+                .thread_pool()?;
+            Ok((change, pool.install(|| Update::new(table, described))?, pool))
+        });
+        let (change, update, pool) = match prepared {
+            Ok(prepared) => prepared,
+            Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
+        };
+        let check = |locked: &Locked, _: &_| {
+            change.check(locked)?;
+            ready.index.iter().try_for_each(|index| index.check_before_commit(locked.timeline()))
+        };
+        match pool.install(|| inflight.commit(&change.record(), update, check)) {
+            Outcome::Committed => {}
+            Outcome::Refused(inflight, error) => return Err(inflight.fail(PlanFate::Drop, error)),
+            Outcome::Unknown(error) => return Err(error),
+        }
+        let total = |of: fn(&WriteStat) -> i64| change.stats.iter().map(|stat| of(stat).unsigned_abs()).sum();
+        report.rows = output.rows;
+        report.inserted = total(|stat| stat.num_inserts);
+        report.updated = total(|stat| stat.num_update_writes);
+        report.deleted = total(|stat| stat.num_deletes);
+        report.bytes = total(|stat| stat.file_size_in_bytes);
+        (report.files, report.replaced_file_groups) = (files.len() as u64, change.replaced.len() as u64);
+        Ok(())
+    }
+
+    fn change<'c>(&'c self, ready: &'c Ready, output: &Output) -> Result<Change<'c>> {
+        let (operation, view) = (self.pipeline.operation, &self.found.view);
+        let stats: Vec<_> = output.written.iter().map(|written| written.stat.clone()).collect();
+        // A bucket index sends a key to one file group whoever writes it, so overlapping groups tell enough.
+        let adds_keys = operation == Operation::Upsert
+            && !self.choice.is_bucket()
+            && stats.iter().any(|stat| stat.num_inserts > 0);
+        let exclusive = match operation {
+            Operation::InsertOverwriteTable => Scope::Table,
+            Operation::InsertOverwrite => Scope::of(&output.written),
+            Operation::DeletePartition => match self.options.given(&keys::PARTITIONS_TO_DELETE) {
+                Some(list) => Scope::Partitions(named_partitions(&list, view)?),
+                None => Scope::Partitions(output.partitions.clone()),
+            },
+            _ if adds_keys && self.choice.global => Scope::Table,
+            _ if adds_keys => Scope::of(&output.written),
+            _ => Scope::nothing(),
+        };
+        let replaced = if operation.replaces() { exclusive.slices(view)? } else { Vec::new() };
+        let (schema_then, splits) = (&self.found.schema, output.splits.clone());
+        Ok(Change { operation, view, schema_then, schema: &ready.schema, stats, replaced, exclusive, splits })
+    }
+}
+
+/// The table's partitions that a comma list names. `*` stands for any text, as in Spark.
+fn named_partitions(list: &str, view: &View) -> Result<BTreeSet<String>> {
+    let patterns =
+        list.split(',').map(|name| regex::escape(name.trim().trim_matches('/')).replace(r"\*", ".*"));
+    let pattern =
+        Regex::new(&format!("^(?:{})$", patterns.collect::<Vec<_>>().join("|"))).map_err(Error::usage)?;
+    Ok(view
+        .partitions()?
+        .into_iter()
+        .map(|partition| partition.path)
+        .filter(|path| pattern.is_match(path))
+        .collect())
+}

@@ -1,0 +1,138 @@
+//! An attempt's middle part: from the input's batches to files on storage.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use hoodoo_pages::FileSchema;
+
+use super::append::append;
+use super::definition::ignores_ordering;
+use super::job::Job;
+use super::label::{Labelled, Labeller};
+use super::pipeline::{Operation, Route};
+use super::rooms::Sizes;
+use super::run::Found;
+use super::stages;
+use super::upsert::Upsert;
+use crate::datafile::{Codecs, WriteSettings};
+use crate::error::{Error, Result};
+use crate::index::Index;
+use crate::input::InputBatch;
+use crate::merge::Intent;
+use crate::options::keys;
+use crate::schema::{META_COLUMNS, RECORD_KEY};
+use crate::sort::{Layout, Order};
+use crate::txn::Inflight;
+
+use super::attempt::{Attempt, Output, Ready, Source};
+
+impl Attempt<'_> {
+    pub(super) fn write_files(
+        &self,
+        inflight: &Inflight,
+        ready: &Ready,
+        source: Source<impl Iterator<Item = Result<InputBatch>> + Send>,
+    ) -> Result<Output> {
+        let (Found { table, view, .. }, config) = (&self.found, self.found.table.config());
+        let is_ordered = self.pipeline.operation == Operation::Upsert && !ignores_ordering(config);
+        let labeller = Labeller {
+            generator: &ready.generator,
+            rejects: &source.rejects,
+            schema: ready.schema.file_schema(),
+            instant: inflight.time(),
+            ordering_fields: if is_ordered { config.ordering_fields() } else { Vec::new() },
+            fills_meta_columns: config.populates_meta_fields() || ready.index.is_some(),
+        };
+        let settings = WriteSettings {
+            target_bytes: self.options.get(&keys::MAX_FILE_BYTES),
+            compression: Codecs::resolve(self.options)?.for_table(table.storage(), view.timeline())?,
+            uses_bloom_index: self.choice.uses_bloom_filters,
+            footer: Vec::new(),
+        };
+        let job = Job {
+            table,
+            view,
+            claims: &ready.claims,
+            pipeline: self.pipeline,
+            schema: &Arc::new(FileSchema::new(ready.schema.file_schema()).map_err(Error::unsupported)?),
+            settings: &settings,
+            sizes: Sizes::estimate(self.options, view.timeline(), &source.sample)?,
+            groups: &ready.groups,
+            inflight,
+            attempt: table.ids().attempt(),
+            pool: &self.pool,
+            memory: self.memory,
+            spill_dir: &self.spill_dir,
+        };
+        let rows = AtomicU64::new(0);
+        let label = |(batch, first_row): (Result<InputBatch>, u64)| {
+            inflight.check_interrupt()?;
+            let labelled = labeller.label(batch?, first_row)?;
+            rows.fetch_add(labelled.rows.num_rows() as u64, Ordering::Relaxed);
+            self.request.progress.as_ref().inspect(|progress| progress(labelled.rows.num_rows() as u64));
+            Ok(labelled)
+        };
+        let numbered = source.batches.scan(0, |next, batch| {
+            let count = batch.as_ref().map_or(0, |batch| batch.rows.num_rows() as u64);
+            Some((batch, std::mem::replace(next, *next + count)))
+        });
+        let output = thread::scope(|scope| {
+            let labelled = stages::in_order(
+                scope,
+                numbered,
+                self.memory.assign_tasks(self.pipeline.tasks.bucket_assign),
+                &label,
+            );
+            let labelled =
+                labelled.filter(|batch| !matches!(batch, Ok(Labelled { rows, .. }) if rows.num_rows() == 0));
+            self.dispatch(&job, ready.index.as_ref(), labelled, &source.absent)
+        })?;
+        let rows = rows.into_inner();
+        if rows == 0 && self.pipeline.operation == Operation::InsertOverwriteTable {
+            return Err(Error::failed("every record was rejected, so the table was not overwritten"));
+        }
+        Ok(Output { rows, ..output })
+    }
+
+    fn dispatch(
+        &self,
+        job: &Job,
+        index: Option<&Index>,
+        batches: impl Iterator<Item = Result<Labelled>> + Send,
+        absent: &[String],
+    ) -> Result<Output> {
+        let mut output = Output::default();
+        if let Some(index) = index {
+            let is_absent =
+                |field: &&str| absent.iter().any(|column| field.split('.').next() == Some(column));
+            let intent = match self.pipeline.operation {
+                Operation::Delete if job.table.config().ordering_fields().iter().any(is_absent) => {
+                    Intent::Remove
+                }
+                Operation::Delete => Intent::Delete,
+                _ => Intent::Upsert,
+            };
+            (output.written, output.splits) =
+                Upsert { job, index, choice: self.choice, intent }.write(batches)?;
+        } else if self.pipeline.route == Route::None {
+            for batch in batches {
+                let partitions = batch?.partitions;
+                let rows = partitions.rows();
+                output.partitions.extend(
+                    partitions
+                        .paths
+                        .into_iter()
+                        .zip(rows)
+                        .filter(|(_, rows)| !rows.is_empty())
+                        .map(|(path, _)| path),
+                );
+            }
+        } else {
+            let by_key = self.pipeline.route == Route::BulkInsert && self.options.get(&keys::SORT_BY_KEY);
+            let order = by_key.then(|| Order::parse(META_COLUMNS[RECORD_KEY], Layout::Linear)).transpose()?;
+            output.written = append(job, batches, order.as_ref())?;
+        }
+        Ok(output)
+    }
+}

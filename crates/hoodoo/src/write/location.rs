@@ -1,0 +1,89 @@
+//! Where a write goes: a table, or a place for a new one.
+
+use std::fs;
+use std::path::PathBuf;
+
+use hoodoo_format::config::{META_DIR, PROPERTIES_PATH, TableConfig};
+use hoodoo_format::instant::Instant;
+
+use crate::error::{Context, Error, Result};
+use crate::input::column_name;
+use crate::storage::{self, Storage};
+use crate::table::Table;
+use crate::txn::Session;
+
+pub(super) enum Location {
+    Table(Table),
+    Vacant(Vacancy),
+}
+
+pub(super) struct Vacancy {
+    folder: PathBuf,
+    had_folder: bool,
+}
+
+impl Location {
+    pub fn find(location: &str) -> Result<Self> {
+        let folder = std::path::absolute(storage::local_path(location)?)
+            .context(|| format!("cannot open {location}"))?;
+        if folder.is_file() {
+            return Err(Error::usage(format!("{location} is a file; the table comes first, then the input")));
+        }
+        let had_folder = folder.exists();
+        if had_folder && has_traces_of_a_table(&Storage::open(location)?)? {
+            return Table::open(location).map(Self::Table);
+        }
+        Ok(Self::Vacant(Vacancy { folder, had_folder }))
+    }
+}
+
+/// A table that has lost its properties must not be taken for a vacancy.
+fn has_traces_of_a_table(storage: &Storage) -> Result<bool> {
+    let files =
+        [storage.list(META_DIR)?.files, storage.list(&format!("{META_DIR}/timeline"))?.files].concat();
+    let is_properties = |name: &str| name.strip_suffix(".backup").unwrap_or(name) == "hoodie.properties";
+    Ok(files.iter().any(|file| is_properties(&file.name) || Instant::parse(&file.name).is_some()))
+}
+
+impl std::fmt::Display for Vacancy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.folder.display().fmt(f)
+    }
+}
+
+impl Vacancy {
+    /// The folder's own name, as a name for the table.
+    pub fn name(&self) -> String {
+        column_name(&self.folder.file_name().map_or("table".into(), |name| name.to_string_lossy()))
+            .into_owned()
+    }
+
+    /// The properties file makes the table, so it comes last.
+    pub fn create(&self, config: &TableConfig) -> Result<Table> {
+        let failed = || format!("cannot create {}", self.folder.display());
+        let inner = [".aux", ".schema", ".temp"].map(|name| format!("{META_DIR}/{name}"));
+        for folder in inner.into_iter().chain([config.archive_dir()]) {
+            storage::create_folder(&self.folder.join(folder)).context(failed)?;
+        }
+        let storage = Storage::open(&self.folder.to_string_lossy())?;
+        if !storage.create(PROPERTIES_PATH, config.properties.to_bytes())? {
+            return Err(Error::conflict("another writer has just created the table; try again"));
+        }
+        Table::over(storage)
+    }
+
+    /// Takes back a table whose first write failed, so that the next one may define it differently.
+    pub fn restore(&self, session: &Session) -> Result<()> {
+        let locked = session.lock_despite_interrupt()?;
+        if locked.timeline().pending().chain(locked.timeline().completed_writes()).next().is_some() {
+            return Ok(());
+        }
+        let storage = locked.table().storage();
+        storage.delete_dir(META_DIR)?;
+        if !self.had_folder {
+            fs::remove_dir_all(&self.folder)
+                .context(|| format!("cannot remove {}", self.folder.display()))?;
+        }
+        Ok(())
+    }
+}

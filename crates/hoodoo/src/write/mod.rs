@@ -1,0 +1,106 @@
+//! Writing rows into a table, one commit for each call.
+//!
+//! Options and the table resolve to a [`Pipeline`]. Rows then flow from the input, through the stage that gives
+//! them keys and partitions, either straight into new base files or through the index into their file groups.
+//! One commit publishes the files, and the table services follow it.
+
+mod append;
+mod attempt;
+mod buffers;
+mod change;
+mod client;
+mod commit;
+mod definition;
+mod files;
+mod job;
+mod label;
+mod location;
+mod pipeline;
+mod report;
+mod rooms;
+mod run;
+mod services;
+mod stages;
+mod upsert;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread::JoinHandle;
+
+use self::location::Location;
+pub use self::pipeline::{Operation, Pipeline, Route, Service, Services, Tasks, Timing};
+pub use self::report::{Report, ServiceReport};
+use crate::error::Result;
+use crate::input::Input;
+use crate::options::Options;
+use crate::table::Table;
+
+/// What a caller controls beside the [`Options`].
+#[derive(Clone, Default)]
+pub struct Request {
+    /// Called with the count of rows as each batch enters the pipeline.
+    pub progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
+    /// Set this from another thread to make the write roll back and fail.
+    pub interrupted: Arc<AtomicBool>,
+}
+
+/// Writes `input` into the table at `location`, which is created if there is none, and waits for the services.
+///
+/// Only `delete_partition` can do without input, if an option names the partitions.
+///
+/// ```no_run
+/// use hoodoo::input::{Input, InputSettings};
+/// use hoodoo::write::{Request, write};
+///
+/// let options = hoodoo::Options::default().with("hoodie.datasource.write.recordkey.field", "id")?;
+/// let input = Input::files(vec!["trips.csv".into()], InputSettings::default());
+/// let report = write("/data/trips", input, &options, &Request::default())?;
+/// println!("{} new rows, {} updated", report.inserted, report.updated);
+/// # Ok::<(), hoodoo::Error>(())
+/// ```
+pub fn write(
+    location: &str,
+    input: impl Into<Option<Input>>,
+    options: &Options,
+    request: &Request,
+) -> Result<Report> {
+    run::run(Location::find(location)?, input.into(), options, request).map(Committed::finish)
+}
+
+/// Writes `input` into an open table, and returns while the asynchronous services still run.
+pub fn commit(
+    table: &Table,
+    input: impl Into<Option<Input>>,
+    options: &Options,
+    request: &Request,
+) -> Result<Committed> {
+    run::run(Location::Table(table.reopen()?), input.into(), options, request)
+}
+
+/// The pipeline that a write to `location` would use. It reads no input and writes nothing.
+pub fn explain(location: &str, options: &Options) -> Result<Pipeline> {
+    run::Resolved::new(&Location::find(location)?, options).map(|resolved| resolved.pipeline)
+}
+
+/// A write that readers already see. Dropping it leaves its services running.
+#[must_use = "call finish before the process ends, or the next run must recover the services"]
+pub struct Committed {
+    report: Report,
+    background: Option<JoinHandle<Vec<ServiceReport>>>,
+}
+
+impl Committed {
+    /// The write, and its synchronous services.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Waits for the asynchronous services, and adds them to the report.
+    pub fn finish(mut self) -> Report {
+        let joined = self
+            .background
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        self.report.services.extend(joined.into_iter().flatten());
+        self.report
+    }
+}
