@@ -70,8 +70,7 @@ impl Encoder {
 
     /// Encodes `rows` of `column`.
     pub fn encode(&self, column: &Column<'_>, rows: &Picks<'_>) -> Result<EncodedChunk> {
-        // parquet-mr never gives fixed-length bytes a dictionary, and Flink fails on a decimal that has one.
-        let must_be_plain = self.is_for_file && matches!(column.leaf.kind, Kind::Fixed(_) | Kind::Decimal(_));
+        let must_be_plain = self.is_for_file && column.leaf.kind.must_be_plain();
         if let Values::Ids { ids, dictionary } = &column.values
             && !must_be_plain
             && let Some(chunk) = self.dictionary_chunk(column, ids, dictionary.entries(), rows)?

@@ -13,7 +13,7 @@ use crate::encoded::EncodedChunk;
 use crate::error::{Result, damaged};
 use crate::picks::Picks;
 use crate::schema::Leaf;
-use crate::splice::{has_pages_to_copy, is_mostly_copyable, splice};
+use crate::splice::{copy_with_dictionary, has_pages_to_copy, is_mostly_copyable, splice};
 
 /// What becomes of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,13 @@ pub fn patch(
         return splice(leaf, spans, encoder);
     } else if !is_mostly_copyable(spans, encoder) {
         let column = Column::decode(leaf, &[spans, replacements].concat())?;
+        if let [span] = spans
+            && changes_nothing(&column, &(0..rows), edits)
+            && let Some(chunk) = copy_with_dictionary(leaf, span, encoder)
+                .map_err(|error| error.within(|| span.place(leaf)))?
+        {
+            return Ok(chunk);
+        }
         return encoder.encode(&column, &picks(0..rows, edits));
     }
 
@@ -100,11 +107,14 @@ fn slice(spans: &[Span], rows: Range<usize>) -> Vec<Span> {
 
 /// The result's rows, in a column that holds `rows` and then the replacements of their `edits`.
 fn picks(rows: Range<usize>, edits: &[Edit]) -> Picks<'static> {
-    let (mut picks, mut next, mut replacements) = (Vec::with_capacity(rows.len()), 0, rows.len() as u32..);
+    let (mut picks, mut next, mut replacement) = (Vec::with_capacity(rows.len()), 0, rows.len() as u32);
     for edit in edits {
         let row = edit.row - rows.start as u32;
         picks.extend(next..row);
-        picks.extend((!edit.deletes).then(|| replacements.next()).flatten());
+        if !edit.deletes {
+            picks.push(replacement);
+            replacement += 1;
+        }
         next = row + 1;
     }
     picks.extend(next..rows.len() as u32);

@@ -36,6 +36,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// parquet-mr never gives fixed-length bytes a dictionary, and Flink fails on a decimal that has one.
+    pub(crate) fn must_be_plain(self) -> bool {
+        matches!(self, Self::Fixed(_) | Self::Decimal(_))
+    }
+
     /// The bytes that each value takes, unless that varies.
     #[inline]
     pub fn width(self) -> Option<usize> {

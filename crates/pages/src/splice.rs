@@ -6,8 +6,8 @@ use crate::decode::{Buffers, SpanDecoder};
 use crate::encode::Encoder;
 use crate::encoded::{DataPage, EncodedChunk};
 use crate::error::{Result, damaged};
-use crate::page::{self, Page};
-use crate::page_index::read_statistics;
+use crate::page::{self, Page, Pages};
+use crate::page_index::{PageStatistics, read_statistics};
 use crate::picks::Picks;
 use crate::schema::Leaf;
 
@@ -40,13 +40,68 @@ pub(crate) fn is_mostly_copyable(spans: &[Span], encoder: &Encoder) -> bool {
 }
 
 pub(crate) fn has_pages_to_copy(span: &Span, encoder: &Encoder) -> bool {
-    let chunk = &span.chunk;
-    let pages = chunk.pages.len();
+    let (chunk, pages) = (&span.chunk, span.chunk.pages.len());
     chunk.has_plain_pages
-        && pages > 0
-        && !chunk.column_index.is_empty()
-        && encoder.compression.accepts(chunk.codec)
+        && is_described(span, encoder)
         && is_large(chunk.uncompressed_bytes as usize / pages, chunk.slots / pages)
+}
+
+/// Whether the span's pages are compressed as `encoder` would, and their indexes say what is in them.
+fn is_described(span: &Span, encoder: &Encoder) -> bool {
+    let chunk = &span.chunk;
+    !chunk.pages.is_empty() && !chunk.column_index.is_empty() && encoder.compression.accepts(chunk.codec)
+}
+
+/// The span as it is stored, if it is a whole dictionary-encoded chunk that `encoder` could have written.
+pub(crate) fn copy_with_dictionary(
+    leaf: &Leaf,
+    span: &Span,
+    encoder: &Encoder,
+) -> Result<Option<EncodedChunk>> {
+    let stored = &span.chunk;
+    if span.rows() < stored.rows || !is_described(span, encoder) || leaf.kind.must_be_plain() {
+        return Ok(None);
+    }
+    let mut pages = Pages::new(span);
+    let is_dictionary = |Page { header, .. }: &Page| {
+        (header.page_type, header.encoding) == (page::DICTIONARY_PAGE, page::PLAIN_DICTIONARY)
+            && header.checksum.is_some()
+    };
+    let Some(dictionary) = pages.next()?.filter(is_dictionary) else { return Ok(None) };
+    let (mut rest, mut copies) = (span.clone(), Vec::new());
+    for mut statistics in read_statistics(&stored.column_index, leaf.kind, stored.pages.len())? {
+        let Some(page) = pages.next()?.filter(|page| can_be_copied(page, page::PLAIN_DICTIONARY, leaf))
+        else {
+            return Ok(None);
+        };
+        let rows = rest.rows_in_first_page();
+        copies.push(copied(page, rows, &mut statistics, span, leaf)?);
+        rest = rest.slice(rows..rest.rows());
+    }
+    encoder.spend(&dictionary)?;
+    let mut chunk = EncodedChunk::new(leaf.kind, encoder.compression.codec(), Some(dictionary));
+    copies.into_iter().try_for_each(|copy| encoder.spend(&copy.page).map(|()| chunk.push(copy)))?;
+    Ok(Some(chunk))
+}
+
+/// A stored page of `rows` rows, described by its page index.
+fn copied(
+    page: Page,
+    rows: usize,
+    statistics: &mut PageStatistics,
+    span: &Span,
+    leaf: &Leaf,
+) -> Result<DataPage> {
+    let (slots, nulls) = (page.header.count, statistics.nulls);
+    let rows_agree = if leaf.max_repetition == 0 { rows == slots } else { (1..=slots).contains(&rows) };
+    if !rows_agree || nulls > slots || (nulls == slots) != statistics.bounds.is_none() {
+        return Err(damaged("a page does not agree with its page index"));
+    }
+    let bounds = match (statistics.bounds.take(), &span.chunk.long_bounds) {
+        (Some(bounds), Some(exact)) if leaf.kind.width().is_none() => Some(bounds.narrowed(exact)),
+        (bounds, _) => bounds,
+    };
+    Ok(DataPage { page, rows, nulls, bounds })
 }
 
 fn is_large(bytes: usize, slots: usize) -> bool {
@@ -54,11 +109,11 @@ fn is_large(bytes: usize, slots: usize) -> bool {
 }
 
 /// Only a checksum shows that a page is sound without decoding it.
-fn can_be_copied(page: &Page, leaf: &Leaf) -> bool {
+fn can_be_copied(page: &Page, encoding: i32, leaf: &Leaf) -> bool {
     let header = &page.header;
     let mut levels = header.level_encodings.iter().zip([leaf.max_repetition, leaf.max_definition]);
     header.page_type == page::DATA_PAGE
-        && header.encoding == page::PLAIN
+        && header.encoding == encoding
         && header.checksum.is_some()
         && header.count > 0
         && levels.all(|(&encoding, highest)| highest == 0 || encoding == page::RLE)
@@ -86,29 +141,19 @@ impl Splicer<'_> {
                 self.waiting.rows() == 0 || is_large(page.header.uncompressed_bytes, page.header.count);
             let known =
                 decoder.whole_page().and_then(|(index, rows)| Some((statistics.get_mut(index)?, rows)));
-            let Some((statistics, rows)) = known.filter(|_| worth_copying && can_be_copied(&page, self.leaf))
+            let Some((statistics, rows)) =
+                known.filter(|_| worth_copying && can_be_copied(&page, page::PLAIN, self.leaf))
             else {
                 decoder.decode(&page, &mut self.waiting)?;
                 continue;
             };
-            let (slots, nulls) = (page.header.count, statistics.nulls);
-            let rows_agree =
-                if self.leaf.max_repetition == 0 { rows == slots } else { (1..=slots).contains(&rows) };
-            if !rows_agree || nulls > slots || (nulls == slots) != statistics.bounds.is_none() {
-                return Err(damaged("a page does not agree with its page index"));
-            }
-            let bounds = match (statistics.bounds.take(), &stored.long_bounds) {
-                (Some(bounds), Some(exact)) if self.leaf.kind.width().is_none() => {
-                    Some(bounds.narrowed(exact))
-                }
-                (bounds, _) => bounds,
-            };
+            let copy = copied(page, rows, statistics, span, self.leaf)?;
             if self.waiting.rows() > 0 {
                 self.encode_waiting()?;
                 decoder.change_column();
             }
-            self.encoder.spend(&page)?;
-            self.chunk.push(DataPage { page, rows, nulls, bounds });
+            self.encoder.spend(&copy.page)?;
+            self.chunk.push(copy);
             decoder.pass_over(rows);
         }
         Ok(())

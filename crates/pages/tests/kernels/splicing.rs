@@ -73,6 +73,24 @@ fn a_patch_copies_the_pages_in_which_no_value_changes() {
 }
 
 #[test]
+fn a_patch_copies_a_dictionary_chunk_in_which_no_value_changes() {
+    let (schema, hard) = (schema(), Encoder::new(Compression::at_level(Codec::Zstd, 9).unwrap()));
+    let spans = |file: &Bytes| files::spans(&schema, file).unwrap().remove(0).unwrap();
+    let values = || (0..50_000).map(|row| row * row % 9001);
+    let input = files::written_by_kernels(&schema, &texts(values()), &hard);
+    let patched = |value: usize| {
+        let new = spans(&files::written_by_kernels(&schema, &texts(value..value + 1), &hard));
+        let edit = Edit { row: 0, deletes: false };
+        let chunk =
+            patch(&schema.leaves()[0], &spans(&input), &[edit], &new, &Encoder::new(Codec::Zstd.into()));
+        files::file_of(&schema, vec![chunk.unwrap()], &[])
+    };
+    assert_eq!(data_page_encodings(&input), [Encoding::PLAIN_DICTIONARY; 3]);
+    assert!(patched(0) == input);
+    assert_eq!(files::rows_of(files::reader(&patched(1))), texts([1].into_iter().chain(values().skip(1))));
+}
+
+#[test]
 fn tiny_pages_become_one_with_one_dictionary() {
     let encoder = Encoder::new(Codec::Zstd.into());
     let inputs = Vec::from_iter(
