@@ -146,7 +146,7 @@ fn check_saved(table: &Table, timeline: &Timeline, savepoint: &Entry) -> Result<
         }
     }
     // Java can be told to archive beyond a savepoint. The files of such a write then tell that it was there.
-    let view = View::new(table.storage(), timeline)?;
+    let view = View::new(table.storage(), &timeline.only(|entry| entry.time <= savepoint.time))?;
     let is_archived = |time: &&String| **time > savepoint.time && timeline.find(time).is_none();
     for slice in view.all_latest_slices()? {
         let mut times = slice.logs.iter().map(|log| &log.instant).chain([&slice.base_instant]);

@@ -242,6 +242,20 @@ fn a_restore_is_refused_past_another_savepoint_a_running_write_or_a_lost_file() 
 }
 
 #[test]
+fn a_restore_is_refused_once_java_has_archived_beyond_the_savepoint() {
+    let mut table = cow(9);
+    let times = rewrite(&mut table, 3);
+    save(&table.open(), Some(&times[0])).unwrap();
+    for path in contents(&table)
+        .into_keys()
+        .filter(|path| path.file_name().unwrap().to_str().unwrap().starts_with(&times[1]))
+    {
+        std::fs::remove_file(path).unwrap();
+    }
+    assert!(restore(&table.open()).unwrap_err().to_string().contains("has been archived"));
+}
+
+#[test]
 fn nothing_else_runs_on_a_half_undone_table() {
     let undoings: [fn(&Table) -> bool; 2] =
         [|table| restore(table).is_ok(), |table| roll_back(table, Target::Latest).is_ok()];
