@@ -65,6 +65,23 @@ impl Destination for NewFiles<'_> {
     }
 }
 
+/// For a trial, which only wants to know how large files would be.
+pub(crate) struct Nowhere;
+
+impl Destination for Nowhere {
+    fn name(&self, _index: usize) -> DataFile {
+        DataFile::default()
+    }
+
+    fn create(&self, _file: &DataFile) -> Result<Option<Upload>> {
+        Ok(None)
+    }
+
+    fn advanced(&self, _rows: u64) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// One step of storing files, one after the other.
 pub(super) enum Step {
     Create(DataFile),

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::batches::{BatchWriter, USUAL_COMPRESSION};
 pub(crate) use self::codecs::Codecs;
-pub(crate) use self::destination::{Destination, FileIds, NewFiles};
+pub(crate) use self::destination::{Destination, FileIds, NewFiles, Nowhere};
 pub(crate) use self::key_index::{KEY_RANGE_KEYS, uses_bloom_index};
 pub(crate) use self::opened::{Opened, Opener};
 pub(crate) use self::rolling::{Ahead, RollingWriter, RowGroups, WriteSettings};

@@ -14,6 +14,7 @@ use super::buffers::Buffers;
 use super::job::Job;
 use super::label::Labelled;
 use super::pipeline::Route;
+use super::rooms::Sizes;
 use crate::datafile::{BatchWriter, DataFile, FileIds, NewFiles, RollingWriter, Scratch, Workspace};
 use crate::error::{Error, Result};
 use crate::index::Role;
@@ -80,7 +81,7 @@ pub(super) fn append(
         let mut rows = Rows { batches: buffers.read(target, |_| true).map(|chunk| Ok(chunk?.1)), next: None };
         let mut written =
             if streams == 0 { fill_small_files(job, partition, &mut rows, memory)? } else { Vec::new() };
-        if rows.any_left()? {
+        if rows.peek()?.is_some() {
             written.extend(write_new_files(job, partition, rows.take(u64::MAX), order, memory)?);
         }
         Ok::<_, Error>(written)
@@ -166,9 +167,10 @@ fn fill_small_files(
     rows: &mut Rows<impl Iterator<Item = Result<RecordBatch>> + Send>,
     memory: u64,
 ) -> Result<Vec<Written>> {
-    let mut small = job.sizes.small_files(&job.view.latest_slices(partition)?, job.claims);
+    let Some(sample) = rows.peek()? else { return Ok(Vec::new()) };
+    let mut small = Sizes::measure(job, sample)?.small_files(&job.view.latest_slices(partition)?, job.claims);
     let mut written = Vec::new();
-    while rows.any_left()?
+    while rows.peek()?.is_some()
         && let Some((slice, room)) = small.pop()
     {
         written.push(job.with_target(partition, &slice.file_id, memory, |target| {
@@ -185,11 +187,11 @@ struct Rows<I> {
 }
 
 impl<I: Iterator<Item = Result<RecordBatch>>> Rows<I> {
-    fn any_left(&mut self) -> Result<bool> {
+    fn peek(&mut self) -> Result<Option<&RecordBatch>> {
         if self.next.is_none() {
             self.next = self.batches.next().transpose()?;
         }
-        Ok(self.next.is_some())
+        Ok(self.next.as_ref())
     }
 
     fn take(&mut self, mut count: u64) -> impl Iterator<Item = Result<RecordBatch>> {

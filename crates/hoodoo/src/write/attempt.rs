@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use hoodoo_format::config::TableType;
 use hoodoo_format::instant::Action;
 use hoodoo_format::records::{Record, RequestedReplace};
@@ -50,7 +49,6 @@ pub(super) struct Ready {
 
 pub(super) struct Source<I> {
     pub batches: I,
-    pub sample: RecordBatch,
     pub rejects: Rejects,
     pub absent: Vec<String>,
 }
@@ -98,10 +96,8 @@ impl<'a> Attempt<'a> {
             // Most bad input shows in the first batch, and so fails before the table is touched.
             match batches.next().transpose()? {
                 Some(first) => {
-                    let sample = first.rows.clone();
                     source = Some(Source {
                         batches: [Ok(first)].into_iter().chain(batches),
-                        sample,
                         rejects: rejects.clone(),
                         absent,
                     });

@@ -11,7 +11,6 @@ use super::definition::ignores_ordering;
 use super::job::Job;
 use super::label::{Labelled, Labeller};
 use super::pipeline::{Operation, Route};
-use super::rooms::Sizes;
 use super::run::Found;
 use super::stages;
 use super::upsert::Upsert;
@@ -57,7 +56,7 @@ impl Attempt<'_> {
             pipeline: self.pipeline,
             schema: &Arc::new(FileSchema::new(ready.schema.file_schema()).map_err(Error::unsupported)?),
             settings: &settings,
-            sizes: Sizes::estimate(self.options, view.timeline(), &source.sample)?,
+            small_file_bytes: self.options.get(&keys::SMALL_FILE_BYTES),
             groups: &ready.groups,
             inflight,
             attempt: table.ids().attempt(),

@@ -7,7 +7,6 @@ use hoodoo_pages::FileSchema;
 use rayon::ThreadPool;
 
 use super::pipeline::Pipeline;
-use super::rooms::Sizes;
 use crate::datafile::WriteSettings;
 use crate::error::Result;
 use crate::merge::{GroupWriter, Target};
@@ -25,7 +24,7 @@ pub(super) struct Job<'a> {
     pub pipeline: &'a Pipeline,
     pub schema: &'a Arc<FileSchema>,
     pub settings: &'a WriteSettings,
-    pub sizes: Sizes,
+    pub small_file_bytes: u64,
     pub groups: &'a GroupWriter,
     pub inflight: &'a Inflight<'a>,
     /// Goes into file names, so that two writers' version 6 logs never share one.

@@ -3,17 +3,13 @@
 use std::cmp::Reverse;
 
 use arrow::array::RecordBatch;
-use hoodoo_format::records::CommitMetadata;
 
-use crate::datafile::USUAL_COMPRESSION;
+use super::job::Job;
+use crate::datafile::{BatchWriter, Nowhere, RollingWriter, Scratch, Workspace};
 use crate::error::Result;
-use crate::options::{Options, keys};
-use crate::timeline::Timeline;
 use crate::view::{Claims, FileSlice};
 
-/// In smaller files the footer hides what a row takes.
-const TELLING_FILE_BYTES: i64 = 4 << 20;
-const COMMITS_ASKED: usize = 3;
+const SAMPLE_ROWS: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sizes {
@@ -23,26 +19,29 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    /// Takes the size of a row from the last commits' large files, or else guesses it from `sample`.
-    pub fn estimate(options: &Options, timeline: &Timeline, sample: &RecordBatch) -> Result<Self> {
-        let mut row_bytes =
-            sample.get_array_memory_size() as f64 / sample.num_rows().max(1) as f64 / USUAL_COMPRESSION;
-        for entry in timeline.completed_writes().rev().take(COMMITS_ASKED) {
-            let commit: CommitMetadata = timeline.read(entry)?;
-            let telling =
-                commit.write_stats().filter(|stat| stat.path.ends_with(".parquet") && stat.num_writes > 0);
-            if let Some(stat) = telling
-                .filter(|stat| stat.file_size_in_bytes >= TELLING_FILE_BYTES)
-                .max_by_key(|stat| stat.num_writes)
-            {
-                row_bytes = stat.file_size_in_bytes as f64 / stat.num_writes as f64;
-                break;
-            }
-        }
+    /// Learns what a row takes by encoding the start of `sample`. Call it inside the thread pool.
+    pub fn measure(job: &Job, sample: &RecordBatch) -> Result<Self> {
+        let memory = job.memory.input();
+        let scratch = Scratch::for_job(Some(job.spill_dir), memory);
+        let workspace = Workspace::new(memory, &scratch);
+        let bytes_of = |rows: usize| -> Result<u64> {
+            let mut writer = BatchWriter::new(RollingWriter {
+                schema: job.schema,
+                settings: job.settings,
+                workspace,
+                destination: &Nowhere,
+            });
+            writer.write(&sample.slice(0, rows))?;
+            Ok(writer.finish()?.iter().map(|file| file.size).sum())
+        };
+        let rows = sample.num_rows().min(SAMPLE_ROWS);
+        // A file of one row is nearly all footer and page headers.
+        let row_bytes = bytes_of(rows)?.saturating_sub(bytes_of(rows.min(1))?) as f64 / rows.max(1) as f64;
+        let guess = sample.get_array_memory_size() as f64 / sample.num_rows().max(1) as f64;
         Ok(Self {
-            small_file_bytes: options.get(&keys::SMALL_FILE_BYTES),
-            full_file_bytes: options.get(&keys::MAX_FILE_BYTES),
-            row_bytes: row_bytes.max(1.0),
+            small_file_bytes: job.small_file_bytes,
+            full_file_bytes: job.settings.target_bytes,
+            row_bytes: if rows > 1 { row_bytes } else { guess }.max(1.0),
         })
     }
 

@@ -10,7 +10,8 @@ use super::change::check_claim;
 use super::job::Job;
 use super::label::Labelled;
 use super::pipeline::Operation;
-use crate::error::Result;
+use super::rooms::Sizes;
+use crate::error::{Error, Result};
 use crate::index::{self, Choice, Group, Index, Kind, Role, Room, Routed};
 use crate::lanes::in_lanes;
 use crate::merge::{Changes, Intent, LogPlace, Written};
@@ -71,8 +72,16 @@ impl Upsert<'_> {
             operation if operation.replaces() => index::Intent::Overwrite,
             _ => index::Intent::Upsert,
         };
-        let mut small_files = HashMap::new();
-        let rooms = |partition: &str| self.next_room(partition, &mut small_files);
+        let mut batches = batches.map(|batch| Ok(batch?.rows)).peekable();
+        let sample = batches.peek().cloned().transpose()?;
+        let (mut sizes, mut small_files) = (None, HashMap::new());
+        let rooms = |partition: &str| {
+            let sample = sample
+                .as_ref()
+                .ok_or_else(|| Error::failed("the index asked for room, but there are no rows"))?;
+            let measured = *sizes.insert(sizes.map_or_else(|| Sizes::measure(job, sample), Ok)?);
+            self.next_room(partition, measured, &mut small_files)
+        };
         let (mut groups, mut targets) = (Vec::new(), HashMap::<String, HashMap<String, usize>>::new());
         let mut buffers = Buffers::new(job.memory.buffers(), job.spill_dir);
         let sink = |Routed { batch, parts, .. }: Routed| {
@@ -93,33 +102,24 @@ impl Upsert<'_> {
                 &Vec::from_iter(parts.map(|part| (target_of(&part.group), part.role, &part.rows[..]))),
             )
         };
-        self.index.route(
-            intent,
-            job.memory.index_or_tasks(),
-            batches.map(|batch| Ok(batch?.rows)),
-            rooms,
-            sink,
-        )?;
+        self.index.route(intent, job.memory.index_or_tasks(), batches, rooms, sink)?;
         Ok((groups, buffers))
     }
 
     fn next_room(
         &self,
         partition: &str,
+        sizes: Sizes,
         small_files: &mut HashMap<String, Vec<(FileSlice, u64)>>,
     ) -> Result<Room> {
         let job = self.job;
         if !small_files.contains_key(partition) {
-            small_files.insert(
-                partition.to_owned(),
-                job.sizes.small_files(&self.index.slices(partition)?, job.claims),
-            );
+            small_files
+                .insert(partition.to_owned(), sizes.small_files(&self.index.slices(partition)?, job.claims));
         }
         Ok(match small_files.get_mut(partition).and_then(Vec::pop) {
             Some((slice, keys)) => Room { group: group(partition, slice.file_id.clone(), Some(slice)), keys },
-            None => {
-                Room { group: group(partition, job.new_file_id(), None), keys: job.sizes.rows_in_new_file() }
-            }
+            None => Room { group: group(partition, job.new_file_id(), None), keys: sizes.rows_in_new_file() },
         })
     }
 

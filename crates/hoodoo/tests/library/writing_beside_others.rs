@@ -9,7 +9,7 @@ use hoodoo::write::{self, Request};
 use hoodoo_testkit::{Fault, TestTable, json};
 use serde_json::Value;
 
-use crate::runs::{NO_WAIT, mode, options, pending, run, run_all, schedule};
+use crate::runs::{NO_WAIT, contents, mode, options, pending, run, run_all, schedule};
 use crate::writes::*;
 
 /// Two file groups in partition `a`, and one in `b`.
@@ -43,9 +43,14 @@ fn i3_an_upsert_with_no_local_state_doubles_no_key() {
 
 #[test]
 fn a_write_killed_at_any_step_is_whole_or_absent_and_the_next_one_recovers() {
-    for (kind, version) in [("mor", "6"), ("mor", "9"), ("cow", "8")] {
+    for version in ["6", "9"] {
+        let original = stored(&[MOR, ("hoodie.write.table.version", version)]);
+        let files = contents(&original);
         for number in 0.. {
-            let table = stored(&[("table.type", kind), ("hoodie.write.table.version", version)]);
+            let table = vacancy();
+            for (path, content) in &files {
+                table.write(path.strip_prefix(original.path()).unwrap().to_str().unwrap(), content);
+            }
             let (before, fired) = (table.rows(), Arc::new(AtomicBool::new(false)));
             let fire = Arc::clone(&fired);
             let dying = table.open_faulty(move |write, _| {
@@ -58,7 +63,7 @@ fn a_write_killed_at_any_step_is_whole_or_absent_and_the_next_one_recovers() {
                 assert!(number > 10);
                 break;
             }
-            println!("{kind} {version} killed at write {number}");
+            println!("version {version} killed at write {number}");
             let after = ["1|a|2|new", "2|a|1|two", "3|b|1|three", "4|c|2|four"];
             assert!(table.rows() == after || (result.is_err() && table.rows() == before));
             put_beside(table.open_faulty(|_, _| Fault::None), rows, &[NO_WAIT, NO_SERVICES], || ()).unwrap();

@@ -6,9 +6,8 @@ use rayon::prelude::*;
 
 use super::Rewriter;
 use super::inputs::{Inputs, LOG_TO_PARQUET};
-use crate::datafile::{DataFile, Destination, Scratch, Workspace, read_footer};
+use crate::datafile::{Nowhere, Scratch, Workspace, read_footer};
 use crate::error::Result;
-use crate::storage::Upload;
 use crate::view::FileSlice;
 
 /// A trial merge takes at most this much data, in at most this many slices.
@@ -62,21 +61,5 @@ impl Rewriter {
         let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), self.working_bytes);
         let inputs = Inputs::new(self, slices, Workspace::new(self.working_bytes, &scratch))?;
         Ok(self.write(&inputs, None, u64::MAX, &Nowhere)?.iter().map(|file| file.size).sum())
-    }
-}
-
-struct Nowhere;
-
-impl Destination for Nowhere {
-    fn name(&self, _index: usize) -> DataFile {
-        DataFile::default()
-    }
-
-    fn create(&self, _file: &DataFile) -> Result<Option<Upload>> {
-        Ok(None)
-    }
-
-    fn advanced(&self, _rows: u64) -> Result<()> {
-        Ok(())
     }
 }
