@@ -1,21 +1,24 @@
 //! One attempt at a plan: from inflight to committed or rolled back.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use hoodoo_format::records::CommitMetadata;
+use hoodoo_format::ring::Ring;
 
 use super::committer::{Committer, Event, Output, Verdict};
 use super::execute::{Observer, RewriteSettings, Rewriter, Task};
 use super::plan::{Placement, Plan, changed};
 use super::report::{Clustering, Status, Totals};
+use super::resize;
 use super::run::Run;
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
+use crate::index::{Choice, Index, rings};
 use crate::schema::TableSchema;
 use crate::timeline::Entry;
 use crate::txn::{Inflight, Locked, Outcome, PlanFate};
-use crate::view::{Partition, View};
+use crate::view::{FileSlice, Partition, View};
 use crate::{memory, metadata};
 
 /// A plan that is known to be executable.
@@ -29,9 +32,14 @@ pub(super) struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     /// Refuses a plan that cannot be carried out. It writes nothing.
     pub fn new(run: &'a Run<'a>, snapshot: &'a Snapshot, plan: &'a Plan) -> Result<Self> {
-        let rewriter = snapshot
+        let mut rewriter = snapshot
             .rewriter(RewriteSettings { order: plan.order.clone(), ..run.settings.rewrite.clone() })?;
         plan.slices().try_for_each(|slice| rewriter.check(slice))?;
+        if plan.placement == Placement::OnRing {
+            let (Snapshot { table, view, schema }, options) = (snapshot, &run.settings.options);
+            let choice = Choice::of(table, view, options)?;
+            rewriter = rewriter.with_index(Index::open(table, view, schema, &choice, options)?);
+        }
         Ok(Self { run, snapshot, plan, rewriter })
     }
 
@@ -56,7 +64,12 @@ impl<'a> Attempt<'a> {
         let (Snapshot { table, schema, .. }, settings) = (self.snapshot, &self.run.settings.rewrite);
         let spill_dir = settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
         let time = inflight.time().to_owned();
-        let output = self.rewrite(&inflight);
+        let next_rings = resize::next_rings(self.plan, &time, table.storage(), &self.snapshot.view);
+        let next_rings = match next_rings.and_then(|rings| rings.map_err(Error::conflict)) {
+            Ok(rings) => rings,
+            Err(error) => return Err(inflight.fail(fate, error)),
+        };
+        let output = self.rewrite(&inflight, &next_rings);
         let prepared = output.as_ref().map_err(Clone::clone).and_then(|output| {
             let memory = memory::working_bytes(settings.memory_cap)?;
             Ok((
@@ -78,29 +91,42 @@ impl<'a> Attempt<'a> {
             Ok(prepared) => prepared,
             Err(error) => return Err(inflight.fail(fate, error)),
         };
-        let check = |locked: &Locked, partitions: &[Partition]| match self.conflict(locked, partitions)? {
-            Some(conflict) => {
-                fate = PlanFate::Drop;
-                Err(Error::conflict(conflict))
-            }
-            None => Ok(()),
-        };
+        let check =
+            |locked: &Locked, partitions: &[Partition]| match self.conflict(locked, &time, partitions)? {
+                Some(conflict) => {
+                    fate = PlanFate::Drop;
+                    Err(Error::conflict(conflict))
+                }
+                // Before the commit, because writers must never find new buckets under an old ring.
+                None => next_rings.values().try_for_each(|ring| rings::propose(table.storage(), ring)),
+            };
         match inflight.commit(&record, update, check) {
-            Outcome::Committed => output,
+            Outcome::Committed => {
+                if let Err(error) =
+                    next_rings.values().try_for_each(|ring| rings::confirm(table.storage(), ring))
+                {
+                    tracing::warn!("{time} committed, but its hashing metadata has no marker yet: {error}");
+                }
+                output
+            }
             Outcome::Refused(inflight, error) => Err(inflight.fail(fate, error)),
             Outcome::Unknown(error) => Err(error),
         }
     }
 
-    fn rewrite(&self, inflight: &Inflight) -> Result<Output> {
-        let (instant, keep_file_id) = (inflight.time(), self.plan.placement != Placement::NewGroups);
-        let attempt = if keep_file_id { self.snapshot.table.ids().attempt() } else { 0 };
+    fn rewrite(&self, inflight: &Inflight, next_rings: &BTreeMap<String, Ring>) -> Result<Output> {
+        let (instant, has_given_ids) = (inflight.time(), self.plan.placement != Placement::NewGroups);
+        let attempt = if has_given_ids { self.snapshot.table.ids().attempt() } else { 0 };
         let tasks = self.plan.groups.iter().map(|group| Task {
             instant: instant.to_owned(),
             attempt,
             partition: group.partition.clone(),
             slices: group.slices.clone(),
-            keep_file_id,
+            keep_file_id: has_given_ids && group.resize.is_none(),
+            buckets: next_rings
+                .get(&group.partition)
+                .map(|ring| resize::buckets(group, ring))
+                .unwrap_or_default(),
         });
         let tasks: Vec<_> = tasks.collect();
         let committer = Mutex::new(Committer::new(instant, &tasks, self.run.settings.ignore_failed));
@@ -118,7 +144,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// What has happened since the snapshot that the output would undo.
-    fn conflict(&self, locked: &Locked, partitions: &[Partition]) -> Result<Option<String>> {
+    fn conflict(&self, locked: &Locked, time: &str, partitions: &[Partition]) -> Result<Option<String>> {
         let (table, timeline) = (locked.table(), locked.timeline());
         let view = View::new(table.storage(), timeline)?;
         let mut live = HashMap::new();
@@ -138,7 +164,15 @@ impl<'a> Attempt<'a> {
                 .extend(commit.write_stats().map(|stat| (stat.partition_path.clone(), stat.file_id.clone())));
             any_commit = true;
         }
-        for slice in self.plan.slices() {
+        let is_on_ring = self.plan.placement == Placement::OnRing;
+        if is_on_ring {
+            let live = |slice: &FileSlice| live.get(&(slice.partition.clone(), slice.file_id.clone()));
+            let stale = resize::next_rings(self.plan, time, table.storage(), &view)?.err();
+            if let Some(conflict) = resize::lost_change(self.plan, time, &view, live)?.or(stale) {
+                return Ok(Some(conflict));
+            }
+        }
+        for slice in self.plan.slices().filter(|_| !is_on_ring) {
             let key = (slice.partition.clone(), slice.file_id.clone());
             if live.get(&key) != Some(slice)
                 || written_to.contains(&key)

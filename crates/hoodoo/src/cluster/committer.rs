@@ -145,7 +145,14 @@ mod tests {
             base: None,
             logs: Vec::new(),
         };
-        Task { instant: "2".into(), attempt: 0, partition, slices: vec![slice], keep_file_id: false }
+        Task {
+            instant: "2".into(),
+            attempt: 0,
+            partition,
+            slices: vec![slice],
+            keep_file_id: false,
+            buckets: Vec::new(),
+        }
     }
 
     fn wrote(input: &str, rows_in: u64, outputs: &[(&str, u64)]) -> Event {

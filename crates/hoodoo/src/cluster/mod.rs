@@ -11,6 +11,7 @@ mod pending;
 mod plan;
 mod planner;
 mod report;
+mod resize;
 mod run;
 mod settings;
 mod snapshot;

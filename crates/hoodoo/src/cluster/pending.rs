@@ -77,7 +77,8 @@ impl Run<'_> {
         if !snapshot.schema.is_current_at(time) {
             return Ok(Err("the table's columns have been renamed or dropped since".to_owned()));
         }
-        Plan::from_stored(stored, &snapshot.view, &self.settings).context(|| cannot_execute(time))
+        Plan::from_stored(stored, self.table.storage(), &snapshot.view, &self.settings)
+            .context(|| cannot_execute(time))
     }
 
     /// Looks again under the lock, since another run may have been quicker.

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use hoodoo_format::names::split;
 use hoodoo_format::records::{ClusteringGroup, ClusteringPlan, ClusteringStrategy, SliceInfo};
+use hoodoo_format::ring::Resize;
 
 use super::report::{Clustering, GroupSummary, Status, Totals};
+use super::resize;
 use super::settings::{Settings, layout_named};
 use crate::error::{Error, Result};
-use crate::index::are_buckets;
+use crate::index::{are_buckets, rings};
 use crate::sort::Order;
 use crate::storage::Storage;
 use crate::view::{FileSlice, View, io_metrics};
@@ -23,6 +25,9 @@ const USUAL_CLASS: &str = "org.apache.hudi.client.clustering.run.strategy.SparkS
 const IN_PLACE_CLASS: &str =
     "org.apache.hudi.client.clustering.run.strategy.SparkSingleFileSortExecutionStrategy";
 
+const RING_CLASS: &str =
+    "org.apache.hudi.client.clustering.run.strategy.SparkConsistentBucketClusteringExecutionStrategy";
+
 /// Which file groups the output goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Placement {
@@ -30,6 +35,8 @@ pub(super) enum Placement {
     InPlace,
     /// In place, and any other way would break the table.
     InBuckets,
+    /// New buckets of a consistent hashing index, which each group names.
+    OnRing,
 }
 
 #[derive(Clone, Debug)]
@@ -47,12 +54,19 @@ pub(super) struct Group {
     /// In commit order, which keeps the output's time ranges tight.
     pub slices: Vec<FileSlice>,
     pub output_files: u64,
+    pub resize: Option<Resize>,
 }
 
 impl Group {
-    pub fn new(partition: &str, mut slices: Vec<FileSlice>, output_files: u64) -> Self {
+    pub fn new(
+        partition: &str,
+        mut slices: Vec<FileSlice>,
+        output_files: u64,
+        resize: Option<Resize>,
+    ) -> Self {
+        let output_files = resize.as_ref().map_or(output_files, |resize| resize.outputs().count() as u64);
         slices.sort_by(|a, b| (&a.base_instant, &a.file_id).cmp(&(&b.base_instant, &b.file_id)));
-        Self { partition: partition.to_owned(), slices, output_files }
+        Self { partition: partition.to_owned(), slices, output_files, resize }
     }
 
     fn summary(&self) -> GroupSummary {
@@ -76,7 +90,11 @@ impl Group {
             slices: self.slices.iter().map(info).collect(),
             metrics: io_metrics(&self.slices),
             num_output_file_groups: self.output_files.try_into().unwrap_or(i32::MAX),
-            extra_metadata: BTreeMap::new(),
+            extra_metadata: self
+                .resize
+                .iter()
+                .flat_map(|resize| resize.to_metadata(&self.partition))
+                .collect(),
         }
     }
 }
@@ -117,6 +135,7 @@ impl Plan {
         let (strategy, extra_metadata) = match self.placement {
             Placement::NewGroups => strategy(USUAL_CLASS, parameters),
             Placement::InPlace => strategy(IN_PLACE_CLASS, parameters),
+            Placement::OnRing => strategy(RING_CLASS, parameters),
             // Java ignores the class in a plan and would give the buckets random ids. Without a strategy it
             // fails before it writes a file.
             Placement::InBuckets => (None, parameters),
@@ -135,6 +154,7 @@ impl Plan {
     /// Only the last part of each path is used, since the rest may name a table that this one is a copy of.
     pub fn from_stored(
         stored: &ClusteringPlan,
+        storage: &Storage,
         view: &View,
         settings: &Settings,
     ) -> Result<Result<Self, String>> {
@@ -143,7 +163,8 @@ impl Plan {
             let slices = view.latest_slices(&partition)?;
             live.extend(slices.into_iter().map(|slice| ((partition.clone(), slice.file_id.clone()), slice)));
         }
-        let placement = placement(stored, settings.declares_buckets || are_buckets(live.values()))?;
+        let has_buckets = settings.declares_buckets || are_buckets(live.values()) || rings::exist(storage)?;
+        let placement = placement(stored, has_buckets)?;
         let mut groups = Vec::new();
         for group in &stored.input_groups {
             let Some(SliceInfo { partition_path: partition, .. }) = group.slices.first() else { continue };
@@ -152,9 +173,16 @@ impl Plan {
             }
             let mut slices = Vec::new();
             for info in &group.slices {
-                let slice = live
-                    .remove(&(partition.clone(), info.file_id.clone()))
-                    .filter(|slice| is_as_planned(slice, info));
+                let slice =
+                    live.remove(&(partition.clone(), info.file_id.clone()))
+                        .map(|slice| {
+                            if placement == Placement::OnRing {
+                                resize::as_planned(slice, info)
+                            } else {
+                                slice
+                            }
+                        })
+                        .filter(|slice| is_as_planned(slice, info));
                 match slice.filter(|_| view.pending_compaction(partition, &info.file_id).is_none()) {
                     Some(slice) => slices.push(slice),
                     None => return Ok(Err(changed(partition, &info.file_id))),
@@ -164,12 +192,14 @@ impl Plan {
                 partition,
                 slices,
                 group.num_output_file_groups.max(1).unsigned_abs().into(),
+                Resize::of(group)?,
             ));
         }
         if groups.is_empty() {
             return Ok(Err("it names no files".to_owned()));
         }
-        Ok(Ok(Self { groups, order: order(stored, settings)?, placement, unfinished: Vec::new() }))
+        let plan = Self { groups, order: order(stored, settings)?, placement, unfinished: Vec::new() };
+        Ok(resize::next_rings(&plan, "", storage, view)?.map(|_| plan))
     }
 }
 
@@ -192,8 +222,16 @@ fn is_as_planned(slice: &FileSlice, info: &SliceInfo) -> bool {
 fn placement(stored: &ClusteringPlan, has_buckets: bool) -> Result<Placement> {
     let class = stored.strategy.as_ref().map_or("", |strategy| &strategy.strategy_class_name);
     let all_single = stored.input_groups.iter().all(|group| group.slices.len() <= 1);
+    let resizes = stored.input_groups.iter().map(Resize::of).collect::<Result<Vec<_>, _>>()?;
+    let has_outputs = |resize: &Option<Resize>| resize.iter().any(|resize| resize.outputs().next().is_some());
     if !class.is_empty() && !class.starts_with("org.apache.hudi.") {
         Err(Error::unsupported(format!("it is meant for {class}, which cannot run without a JVM")))
+    } else if resizes.iter().any(Option::is_some) {
+        resizes
+            .iter()
+            .all(has_outputs)
+            .then_some(Placement::OnRing)
+            .ok_or_else(|| Error::unsupported("one of its groups names no bucket to write"))
     } else if has_buckets || stored.strategy.is_none() {
         all_single
             .then_some(Placement::InBuckets)

@@ -9,9 +9,9 @@ use super::plan::{Group, Placement, Plan};
 use super::report::{LeftOut, Reason};
 use super::settings::Settings;
 use super::snapshot::Snapshot;
-use super::strategy::{Candidate, SingleFileSort};
+use super::strategy::{Candidate, Resizing, SingleFileSort, Strategy};
 use crate::error::Result;
-use crate::index::are_buckets;
+use crate::index::{are_buckets, rings};
 use crate::timeline::Timeline;
 use crate::view::{Claims, FileSlice};
 
@@ -19,7 +19,9 @@ use crate::view::{Claims, FileSlice};
 pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Vec<LeftOut>)> {
     let rewriter = snapshot.rewriter(settings.rewrite.clone())?;
     let slices = snapshot.view.all_latest_slices()?;
+    let storage = snapshot.table.storage();
     let (strategy, placement) = match settings.strategy {
+        strategy if rings::exist(storage)? => (strategy, Placement::OnRing),
         _ if settings.declares_buckets || are_buckets(slices.iter()) => {
             (&SingleFileSort as _, Placement::InBuckets)
         }
@@ -33,24 +35,37 @@ pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Ve
     let hour = snapshot.table.config().zone.wall_time(snapshot.table.clock().now()).hour() as usize;
     let selected = settings.filter.select(partitions.iter().map(|(path, _)| *path), hour);
     let claims = Claims::of_pending_plans(snapshot.timeline())?;
+    let resizing = rings::pending(snapshot.timeline())?;
 
     let mut plan =
         Plan { groups: Vec::new(), order: settings.rewrite.order.clone(), placement, unfinished: Vec::new() };
     let mut all_left_out = Vec::new();
     for (partition, slices) in partitions {
         let (mut eligible, mut left_out) = (Vec::new(), Vec::new());
+        let is_on_ring = placement == Placement::OnRing;
+        // A ring changes one plan at a time.
+        let resized_by = resizing.get(partition).map(|pending| pending.instant.as_str());
         for slice in slices.iter().cloned() {
-            match claims.get(partition, &slice.file_id) {
+            match claims.get(partition, &slice.file_id).or(resized_by) {
                 _ if !selected.contains(partition) => left_out.push((slice, Reason::PartitionNotSelected)),
                 Some(time) => left_out.push((slice, Reason::InPendingPlan(time.to_owned()))),
-                None if slice.base_bytes() >= settings.small_file_limit => {
+                None if !is_on_ring && slice.base_bytes() >= settings.small_file_limit => {
                     left_out.push((slice, Reason::NotSmall))
                 }
                 None => eligible.push(slice),
             }
         }
-        let mut grouping = strategy
+        let ring = is_on_ring
+            .then(|| rings::load(storage, snapshot.timeline(), partition, slices))
+            .transpose()?
+            .flatten();
+        let (rules, ids) = (settings.resize_rules, snapshot.table.ids().as_ref());
+        let of_ring = ring.as_ref().map(|ring| Resizing { ring, rules, ids });
+        let mut grouping = of_ring
+            .as_ref()
+            .map_or(strategy, |strategy| strategy as &dyn Strategy)
             .group(measure(eligible, snapshot.timeline(), &rewriter, settings, placement)?, &settings.limits);
+        let mut resizes = grouping.resizes.into_iter();
         for group in grouping.groups {
             let output_files =
                 if placement == Placement::NewGroups { settings.limits.output_files(&group) } else { 1 };
@@ -58,6 +73,7 @@ pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Ve
                 partition,
                 group.into_iter().map(|candidate| candidate.slice).collect(),
                 output_files,
+                resizes.next(),
             ));
         }
         left_out.append(&mut grouping.left_out);

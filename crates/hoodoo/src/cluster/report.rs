@@ -159,6 +159,8 @@ pub enum Reason {
     AlreadySorted,
     /// Its file group must stay as it is, as a bucket must, and the run does not sort.
     NothingToSort,
+    /// It is a bucket on a hash ring, and neither its size nor the options call for a rewrite.
+    NothingToResize,
     /// Its partition has as many groups as are allowed.
     TooManyGroups,
 }
@@ -173,6 +175,7 @@ impl fmt::Display for Reason {
             Self::NothingToMerge => "no other file fits with it",
             Self::AlreadySorted => "it is already in this order",
             Self::NothingToSort => "buckets and single files are only rewritten to sort them",
+            Self::NothingToResize => "its bucket is not due to be split, merged or sorted",
             Self::TooManyGroups => "its partition has reached the most groups allowed",
         })
     }

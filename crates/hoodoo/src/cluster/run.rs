@@ -11,7 +11,6 @@ use super::settings::Settings;
 use super::snapshot::Snapshot;
 use super::{Mode, Plans, Request, planner};
 use crate::error::Result;
-use crate::index::rings;
 use crate::options::Options;
 use crate::table::Table;
 use crate::timeline::Timeline;
@@ -35,7 +34,8 @@ impl<'a> Run<'a> {
     pub fn carry_out(&self) -> Result<Report> {
         let Request { mode, plans, dry_run, .. } = self.request;
         let timeline = self.table.timeline()?;
-        let mut report = Report { left_alone: self.why_left_alone(&timeline)?, ..Report::default() };
+        let left_alone = timeline.entries().is_empty().then(|| "it has no commits".to_owned());
+        let mut report = Report { left_alone, ..Report::default() };
         if report.left_alone.is_some() {
             return Ok(report);
         }
@@ -57,17 +57,6 @@ impl<'a> Run<'a> {
             self.schedule(snapshot, &mut report)?;
         }
         Ok(report)
-    }
-
-    fn why_left_alone(&self, timeline: &Timeline) -> Result<Option<String>> {
-        let reason = if self.settings.declares_consistent_hashing || rings::exist(self.table.storage())? {
-            Some("its buckets use consistent hashing, which only Hudi's own strategy may resize")
-        } else if timeline.entries().is_empty() {
-            Some("it has no commits")
-        } else {
-            None
-        };
-        Ok(reason.map(str::to_owned))
     }
 
     fn take_pending(&self, timeline: &Timeline, report: &mut Report) -> Result<()> {

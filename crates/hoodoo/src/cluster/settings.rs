@@ -2,7 +2,7 @@
 
 use super::execute::RewriteSettings;
 use super::partitions::PartitionFilter;
-use super::strategy::{self, Limits, Strategy};
+use super::strategy::{self, Limits, ResizeRules, Strategy};
 use crate::datafile::{Codecs, uses_bloom_index};
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -22,7 +22,9 @@ pub(super) struct Settings {
     pub rewrite: RewriteSettings,
     pub ignore_failed: bool,
     pub declares_buckets: bool,
-    pub declares_consistent_hashing: bool,
+    pub resize_rules: ResizeRules,
+    /// For the index of a table whose buckets are split.
+    pub options: Options,
 }
 
 impl Settings {
@@ -49,7 +51,8 @@ impl Settings {
             limits,
             ignore_failed: options.get(&keys::IGNORE_FAILED),
             declares_buckets: index == "BUCKET",
-            declares_consistent_hashing: options.get(&keys::BUCKET_ENGINE) == "CONSISTENT_HASHING",
+            resize_rules: ResizeRules::resolve(options)?,
+            options: options.clone(),
         })
     }
 }

@@ -59,30 +59,12 @@ pub(super) fn hash_fields(
     Ok(named(recorded.or(given.as_deref()).unwrap_or(&key_fields.join(",")))?.into_iter().collect())
 }
 
-/// What is hashed, and the ways of taking keys apart that the table's writers may have, the likelier first.
-#[derive(Clone, Debug)]
-pub(crate) struct KeyHasher {
-    pub fields: Vec<String>,
-    pub parsings: Vec<Parsing>,
-}
-
-impl KeyHasher {
-    pub(crate) fn of(table: &Table, options: &Options) -> Result<Self> {
-        let config = table.config();
-        let fields = hash_fields(&config.key_fields(), config.get(keys::BUCKET_FIELDS.name()), options)?;
-        let parsings =
-            if config.version < 8 { [Parsing::Old, Parsing::New] } else { [Parsing::New, Parsing::Old] };
-        Ok(Self { fields, parsings: parsings.into() })
-    }
-
-    /// The error for a stored key that is not in the bucket that its hash leads to.
-    pub(crate) fn misplaced(&self, key: &str, file_id: &str) -> Error {
-        Error::usage(format!(
-            "the stored key {key} does not hash to its bucket {file_id} by {}: set {} as the table's writers do",
-            self.fields.join(","),
-            keys::BUCKET_FIELDS.name()
-        ))
-    }
+/// The error for a stored key that is not in the bucket that its hash leads to.
+pub(crate) fn misplaced(key: &str, file_id: &str) -> Error {
+    Error::usage(format!(
+        "the stored key {key} does not hash to its bucket {file_id}: set {} as the table's writers do",
+        keys::BUCKET_FIELDS.name()
+    ))
 }
 
 /// How one partition's hashes map to buckets.
@@ -92,10 +74,10 @@ enum Layout {
 }
 
 impl Layout {
-    fn bucket(&self, parsing: Parsing, key: &str, fields: &[String]) -> u32 {
+    fn bucket(&self, hash: u32) -> u32 {
         match self {
-            Self::Fixed(count) => parsing.simple_hash(key, fields) % count,
-            Self::Ring(ring) => ring.owner(parsing.ring_hash(key, fields)) as u32,
+            Self::Fixed(count) => hash % count,
+            Self::Ring(ring) => ring.owner(hash) as u32,
         }
     }
 
@@ -122,7 +104,9 @@ pub(super) struct Buckets {
     is_consistent: bool,
     /// Under consistent hashing, the count that a new partition starts with.
     count: u32,
-    hasher: KeyHasher,
+    fields: Vec<String>,
+    /// The ways of taking keys apart that the table's writers may have, the likelier first.
+    parsings: Vec<Parsing>,
     /// Which of two parsings the table's writers have, once a key has come on which they differ.
     settled: OnceLock<Parsing>,
     has_fixed_ids: bool,
@@ -140,11 +124,18 @@ impl Buckets {
         options: &Options,
     ) -> Result<Self> {
         let config = table.config();
-        let modes = [config.get("hoodie.write.concurrency.mode")];
+        let modes = [
+            config.get(keys::CONCURRENCY_MODE.name()).map(str::to_owned),
+            options.given(&keys::CONCURRENCY_MODE),
+        ];
         let mut buckets = Self {
             is_consistent: choice.kind == Kind::ConsistentBucket,
             count: choice.buckets.unwrap_or(USUAL_BUCKETS),
-            hasher: KeyHasher::of(table, options)?,
+            fields: hash_fields(&config.key_fields(), config.get(keys::BUCKET_FIELDS.name()), options)?,
+            parsings: match config.version {
+                ..8 => vec![Parsing::Old, Parsing::New],
+                _ => vec![Parsing::New, Parsing::Old],
+            },
             settled: OnceLock::new(),
             has_fixed_ids: modes.iter().flatten().any(|mode| mode.starts_with("NON_BLOCKING")),
             pending: rings::pending(view.timeline())?,
@@ -169,13 +160,12 @@ impl Buckets {
         let samples = sampled
             .map(|slice| Ok((slice.clone(), stored.sample(slice)?)))
             .collect::<Result<Vec<Sample>>>()?;
-        let KeyHasher { fields, parsings } = &self.hasher;
         if !self.is_consistent {
             self.has_fixed_ids |= slices.iter().any(|slice| slice.file_id.contains(FIXED_ID));
             match slices.iter().filter_map(|slice| bucket_number(&slice.file_id)).max() {
                 Some(highest) => {
-                    (self.count, self.hasher.parsings) =
-                        count::settle(&samples, parsings, fields, highest, given)?;
+                    (self.count, self.parsings) =
+                        count::settle(&samples, &self.parsings, &self.fields, highest, given)?;
                 }
                 None if given.is_some() => {}
                 // Flink would take 4 and Spark 256.
@@ -185,18 +175,18 @@ impl Buckets {
             }
             return Ok(());
         }
-        let mut fitting = parsings.clone();
+        let mut fitting = self.parsings.clone();
         for (slice, keys) in &samples {
             let Some(layout) = self.layout(table, view, &slice.partition, &slices)? else { continue };
             let bucket = layout.bucket_of(&slice.file_id);
             for key in keys {
-                fitting.retain(|&parsing| Some(layout.bucket(parsing, key, fields)) == bucket);
+                fitting.retain(|&parsing| Some(layout.bucket(self.hash_by(parsing, key))) == bucket);
                 if fitting.is_empty() {
-                    return Err(self.hasher.misplaced(key, &slice.file_id));
+                    return Err(misplaced(key, &slice.file_id));
                 }
             }
         }
-        self.hasher.parsings = fitting;
+        self.parsings = fitting;
         if let Some(slice) = slices.first().filter(|_| given.is_none()) {
             let first = rings::read(table.storage(), &slice.partition, FIRST_INSTANT)?;
             self.count = first.map_or(self.count, |ring| ring.nodes().len() as u32);
@@ -241,8 +231,8 @@ impl Buckets {
                 }
                 let Some(Some(partition)) = partitions.get_mut(path) else { continue };
                 for row in rows {
-                    let key = keys.value(row as usize);
-                    let (parsing, bucket) = self.bucket(index, partition, key)?;
+                    let hash = self.hash(index, keys.value(row as usize))?;
+                    let bucket = partition.layout.bucket(hash);
                     let group = match partition.groups.get(&bucket) {
                         Some(&group) => group,
                         None if intent == Intent::Delete => continue,
@@ -250,7 +240,7 @@ impl Buckets {
                     };
                     parts.add(&groups, group, Role::Change, row);
                     if let Some((next, children)) = &partition.next
-                        && let Some(&child) = children.get(&next.bucket(parsing, key, &self.hasher.fields))
+                        && let Some(&child) = children.get(&next.bucket(hash))
                     {
                         parts.add(&groups, child, Role::Change, row);
                     }
@@ -289,29 +279,29 @@ impl Buckets {
                     join(path, &slice.file_id)
                 )));
             }
-            let pending_split =
-                pending.filter(|it| it.parents.contains(&slice.file_id)).map(|it| it.instant.clone());
+            let pending_split = pending.filter(|it| it.replaces(&slice.file_id)).map(|it| it.instant.clone());
             groups.push(Arc::new(Group { pending_split, ..Group::of(slice) }));
         }
-        if let (Some(PendingResize { instant, resizes, .. }), Layout::Ring(ring)) =
-            (pending, &partition.layout)
-        {
+        if let (Some(PendingResize { instant, resizes }), Layout::Ring(ring)) = (pending, &partition.layout) {
             if index.table.config().metadata_partitions().contains(&"record_index") {
                 return Err(Error::conflict(format!(
                     "a table with a record index cannot be written to until the clustering {instant} has run"
                 )));
             }
-            let next = ring.resized(instant, resizes.iter().flat_map(|resize| &resize.children))?;
+            let next = ring.resized(instant, resizes.iter().flat_map(|(resize, _)| &resize.children))?;
             let mut children = HashMap::new();
-            for child in resizes.iter().flat_map(|resize| resize.outputs()) {
-                children.insert(next.owner(child.value) as u32, groups.len());
-                let (partition, pending_split) = (path.to_owned(), Some(instant.clone()));
-                groups.push(Arc::new(Group {
-                    partition,
-                    file_id: child.file_id(),
-                    slice: None,
-                    pending_split,
-                }));
+            for (resize, parents) in resizes {
+                let parents: Vec<_> =
+                    slices.iter().filter(|slice| parents.contains(&slice.file_id)).cloned().collect();
+                for child in resize.outputs() {
+                    children.insert(next.owner(child.value) as u32, groups.len());
+                    let (parents, pending_split) = (parents.clone(), Some(instant.clone()));
+                    groups.push(Arc::new(Group {
+                        parents,
+                        pending_split,
+                        ..Group::new(path, child.file_id())
+                    }));
+                }
             }
             partition.next = Some((Layout::Ring(next), children));
         }
@@ -342,31 +332,29 @@ impl Buckets {
             }
         };
         partition.groups.insert(bucket, groups.len());
-        groups.push(Arc::new(Group {
-            partition: partition.path.clone(),
-            file_id,
-            slice: None,
-            pending_split: None,
-        }));
+        groups.push(Arc::new(Group::new(&partition.path, file_id)));
         groups.len() - 1
     }
 
-    fn bucket(&self, index: &Index, partition: &Partition, key: &str) -> Result<(Parsing, u32)> {
-        let KeyHasher { fields, parsings } = &self.hasher;
-        let placed = |parsing| (parsing, partition.layout.bucket(parsing, key, fields));
-        match (self.settled.get(), &parsings[..]) {
+    /// The hash of `key` as the table's writers make it.
+    pub(super) fn hash(&self, index: &Index, key: &str) -> Result<u32> {
+        match (self.settled.get(), &self.parsings[..]) {
             (None, &[likelier, other]) if key.contains(':') => {
-                let differs_later = |(next, _): &(Layout, _)| {
-                    next.bucket(likelier, key, fields) != next.bucket(other, key, fields)
-                };
-                let found = placed(likelier);
-                if found.1 == placed(other).1 && !partition.next.as_ref().is_some_and(differs_later) {
-                    return Ok(found);
+                let hash = self.hash_by(likelier, key);
+                if hash == self.hash_by(other, key) {
+                    return Ok(hash);
                 }
                 let shown = self.shown_parsing(index)?.unwrap_or(likelier);
-                Ok(placed(*self.settled.get_or_init(|| shown)))
+                Ok(self.hash_by(*self.settled.get_or_init(|| shown), key))
             }
-            (settled, _) => Ok(placed(*settled.unwrap_or(&parsings[0]))),
+            (settled, parsings) => Ok(self.hash_by(*settled.unwrap_or(&parsings[0]), key)),
+        }
+    }
+
+    fn hash_by(&self, parsing: Parsing, key: &str) -> u32 {
+        match self.is_consistent {
+            true => parsing.ring_hash(key, &self.fields),
+            false => parsing.simple_hash(key, &self.fields),
         }
     }
 
@@ -380,10 +368,9 @@ impl Buckets {
             for slice in slices {
                 let bucket = layout.bucket_of(&slice.file_id);
                 let shown = index.stored.find(slice, |key| {
-                    let fits = |parsing: &&Parsing| {
-                        Some(layout.bucket(**parsing, key, &self.hasher.fields)) == bucket
-                    };
-                    let mut fitting = self.hasher.parsings.iter().filter(fits);
+                    let fits =
+                        |parsing: &&Parsing| Some(layout.bucket(self.hash_by(**parsing, key))) == bucket;
+                    let mut fitting = self.parsings.iter().filter(fits);
                     fitting.next().copied().filter(|_| fitting.next().is_none())
                 })?;
                 if shown.is_some() {

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::{AsArray, RecordBatch, StringArray};
 
 use self::buckets::Buckets;
-pub(crate) use self::buckets::KeyHasher;
+pub(crate) use self::buckets::misplaced;
 pub(crate) use self::choice::are_buckets;
 pub use self::choice::{Choice, Kind};
 use self::stored::StoredKeys;
@@ -52,12 +52,29 @@ pub struct Group {
     pub slice: Option<FileSlice>,
     /// The pending clustering that resizes this bucket, or that makes it. Rows then go to both.
     pub pending_split: Option<String>,
+    /// For a bucket that a pending clustering makes, the buckets that hold its rows until then.
+    pub parents: Vec<FileSlice>,
 }
 
 impl Group {
+    /// A group that has no files yet.
+    pub fn new(partition: &str, file_id: String) -> Self {
+        Self {
+            partition: partition.to_owned(),
+            file_id,
+            slice: None,
+            pending_split: None,
+            parents: Vec::new(),
+        }
+    }
+
     fn of(slice: &FileSlice) -> Self {
-        let (partition, file_id) = (slice.partition.clone(), slice.file_id.clone());
-        Self { partition, file_id, slice: Some(slice.clone()), pending_split: None }
+        Self { slice: Some(slice.clone()), ..Self::new(&slice.partition, slice.file_id.clone()) }
+    }
+
+    /// The slices that hold the rows which changes to this group apply to.
+    pub fn stored(&self) -> &[FileSlice] {
+        self.slice.as_ref().map_or(&self.parents, std::slice::from_ref)
     }
 }
 
@@ -168,6 +185,11 @@ impl Index {
             Some(buckets) => buckets.route(self, intent, &mut batches, &mut sink),
             None => lookup::look_up(self, intent, memory_bytes, &mut batches)?.replay(&mut rooms, &mut sink),
         }
+    }
+
+    /// The hash by which a bucket index places `key`.
+    pub(crate) fn bucket_hash(&self, key: &str) -> Result<u32> {
+        self.buckets.as_ref().ok_or_else(|| Error::failed("the table has no buckets"))?.hash(self, key)
     }
 
     /// `Conflict` if what has happened up to `timeline` puts routed rows in the wrong buckets.

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use hoodoo_format::names::split;
 use hoodoo_format::records::ClusteringPlan;
 use hoodoo_format::ring::{FIRST_INSTANT, Resize, Ring};
 
@@ -87,31 +88,28 @@ pub(crate) fn confirm(storage: &Storage, ring: &Ring) -> Result<()> {
     storage.create(&path(&ring.partition_path, &ring.instant, MARKER_SUFFIX), Vec::new()).map(drop)
 }
 
-/// Deletes the rings of a clustering that is undone. Java's loaders would take them up once it is gone.
-pub(crate) fn withdraw<'a>(
-    storage: &Storage,
-    instant: &str,
-    partitions: impl IntoIterator<Item = &'a String>,
-) -> Result<()> {
-    if !exist(storage)? {
-        return Ok(());
-    }
-    let paths =
-        |partition: &String| [MARKER_SUFFIX, RING_SUFFIX].map(|suffix| path(partition, instant, suffix));
-    partitions.into_iter().flat_map(paths).try_for_each(|path| storage.delete(&path).map(drop))
+/// The paths of all rings and markers, each with the instant that it is named after.
+pub(crate) fn files(storage: &Storage) -> Result<Vec<(String, String)>> {
+    let named = |path: String| Some((split(&path).1.split_once('.')?.0.to_owned(), join(FOLDER, &path)));
+    Ok(storage.list_deep(FOLDER)?.into_iter().filter_map(named).collect())
 }
 
 /// A pending clustering's changes to the ring of one partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct PendingResize {
+pub(crate) struct PendingResize {
     pub instant: String,
-    pub resizes: Vec<Resize>,
-    /// The file groups that it replaces.
-    pub parents: HashSet<String>,
+    /// Each with the file groups that it replaces.
+    pub resizes: Vec<(Resize, Vec<String>)>,
+}
+
+impl PendingResize {
+    pub fn replaces(&self, file_id: &String) -> bool {
+        self.resizes.iter().any(|(_, parents)| parents.contains(file_id))
+    }
 }
 
 /// By partition.
-pub(super) fn pending(timeline: &Timeline) -> Result<HashMap<String, PendingResize>> {
+pub(crate) fn pending(timeline: &Timeline) -> Result<HashMap<String, PendingResize>> {
     let mut pending = HashMap::new();
     for entry in timeline.pending() {
         let Some(plan) = timeline.clustering_plan(entry)? else { continue };
@@ -134,8 +132,7 @@ fn by_partition(plan: &ClusteringPlan, instant: &str) -> Result<BTreeMap<String,
         let Some((resize, first)) = Resize::of(group)?.zip(group.slices.first()) else { continue };
         let pending = partitions.entry(first.partition_path.clone()).or_default();
         instant.clone_into(&mut pending.instant);
-        pending.resizes.push(resize);
-        pending.parents.extend(group.slices.iter().map(|slice| slice.file_id.clone()));
+        pending.resizes.push((resize, group.slices.iter().map(|slice| slice.file_id.clone()).collect()));
     }
     Ok(partitions)
 }

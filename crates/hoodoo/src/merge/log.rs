@@ -28,8 +28,8 @@ pub(crate) struct LogPlace<'a> {
     pub slice: Option<&'a FileSlice>,
     /// The pending compaction or split that opens the group's next slice.
     pub opened_at: Option<&'a str>,
-    /// Where the keys' rows are now: `slice`, or the group that is being split. Only deletes look there.
-    pub stored: Option<&'a FileSlice>,
+    /// Where the keys' rows are now: `slice`, or the groups that it replaces. Only deletes look there.
+    pub stored: &'a [FileSlice],
 }
 
 impl GroupWriter {
@@ -60,14 +60,12 @@ impl GroupWriter {
             edits.only(|effect| effect == Effect::Miss).map(|deletes| judge.push(&deletes)).transpose()?;
         }
         log.end_data_block()?;
-        if let Some(stored) = place.stored {
-            judge.finish(stored, |keys, orderings| log.add_deletes(&keys, orderings))?;
-        }
+        judge.finish(place.stored, |keys, orderings| log.add_deletes(&keys, orderings))?;
 
         let deletes = log.deletes;
         let Some(file) = log.finish()? else { return Ok(None) };
         // Whether a key is new is not looked up, so as in Flink a known group's records count as updates.
-        let (inserts, updates) = if place.stored.is_some() { (0, file.rows) } else { (file.rows, 0) };
+        let (inserts, updates) = if place.stored.is_empty() { (file.rows, 0) } else { (0, file.rows) };
         let mut written = Changed { inserts, updates, deletes }.into_written(file, Some(instant));
         let earlier = place.slice.filter(|_| self.table.config().layout() == Layout::V1);
         let base = earlier.and_then(|slice| slice.base.as_ref()).filter(|base| base.instant == instant);
@@ -83,7 +81,9 @@ impl GroupWriter {
     /// The time and the version in the next log's name.
     fn next_log<'a>(&self, place: LogPlace<'a>, target: &Target<'a>) -> Result<(&'a str, u32)> {
         let opened = place.opened_at.or(place.slice.map(|slice| slice.base_instant.as_str()));
-        let Some(instant) = opened.filter(|_| self.table.config().layout() == Layout::V1) else {
+        // In any layout a split's new group has logs named after the split, which hides them until it commits.
+        let is_named_so = self.table.config().layout() == Layout::V1 || place.slice.is_none();
+        let Some(instant) = opened.filter(|_| is_named_so) else {
             return Ok((target.instant, 1));
         };
         let highest = match place.slice {

@@ -75,7 +75,7 @@ fn change_within(table: &mut TestTable, memory_bytes: u64, changes: &[(Intent, V
         let slice = write.slice.as_ref();
         match logs {
             true => write.writer.append_log(
-                LogPlace { slice, opened_at: None, stored: slice },
+                LogPlace { slice, opened_at: None, stored: slice.map_or(&[], std::slice::from_ref) },
                 changes,
                 &write.target,
             ),

@@ -178,15 +178,22 @@ impl DeleteJudge<'_> {
     /// lower than its row's.
     pub fn finish(
         self,
-        stored: &FileSlice,
+        stored: &[FileSlice],
         mut take: impl FnMut(StringArray, Vec<Wrapped>) -> Result<()>,
     ) -> Result<()> {
-        if self.is_empty {
+        if self.is_empty || stored.is_empty() {
             return Ok(());
         }
         let (mut labeller, finder) =
             (Labeller::new(&self.job, Source::Base), Labeller::new(&self.job, Source::Base));
-        let rows = self.reader.read(stored, &labeller.columns, self.memory_bytes / 2)?;
+        let (reader, columns, memory_bytes) =
+            (self.reader.clone(), labeller.columns.clone(), self.memory_bytes / 2);
+        let rows = Vec::from(stored).into_iter().flat_map(move |slice| -> Stream<RecordBatch> {
+            match reader.read(&slice, &columns, memory_bytes) {
+                Ok(rows) => Box::new(rows),
+                Err(error) => Box::new(std::iter::once(Err(error))),
+            }
+        });
         let base = rows.map(move |rows| {
             rows.and_then(|rows| labeller.values(rows.columns().to_vec(), rows.num_rows(), Source::Base))
         });

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use hoodoo_format::instant::{Action, Instant, Layout, State};
 use hoodoo_format::names::{BaseFileName, LogFileName};
-use hoodoo_format::records::CommitMetadata;
+use hoodoo_format::records::{CLUSTER_OPERATION, CommitMetadata};
 
 use super::heartbeat::{self, Heartbeat};
 use super::rollback::PlanFate;
@@ -216,12 +216,12 @@ impl<'a> Inflight<'a> {
     /// Readers go by file names alone, so the files that carry our time must be exactly those in the record.
     fn reconcile(&self, record: &CommitMetadata, partitions: &[Partition]) -> Result<()> {
         let (storage, layout) = (self.session.table.storage(), self.session.table.config().layout());
-        // In layout 1 the time in a log's name is its slice's, so such a log may be another writer's.
+        // In layout 1 the time in a log's name is its slice's, so such a log may be another writer's. In any
+        // layout, so is a log that bears the time of a clustering: it was written to a bucket that this one makes.
+        let owns_logs = layout == Layout::V2 && record.operation_type.as_deref() != Some(CLUSTER_OPERATION);
         let carries_our_time = |name: &str| match BaseFileName::parse(name) {
             Some(base) => base.instant == self.time(),
-            None => {
-                layout == Layout::V2 && LogFileName::parse(name).is_some_and(|log| log.instant == self.time())
-            }
+            None => owns_logs && LogFileName::parse(name).is_some_and(|log| log.instant == self.time()),
         };
         let mut expected: HashSet<&str> = record.write_stats().map(|stat| stat.path.as_str()).collect();
         let mut strays = Vec::new();

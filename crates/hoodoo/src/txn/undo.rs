@@ -9,13 +9,12 @@ use hoodoo_format::records::{RollbackMetadata, RollbackPlan, RollbackRequest};
 
 use super::PlanFate;
 use crate::error::{Context, Result};
+use crate::index::rings;
 use crate::metadata::KeptLog;
 use crate::storage::{FileInfo, Storage, join};
 use crate::view::Partition;
 
 const WRITE_TOKEN: &str = "1-0-1";
-/// Holds, for each partition, the buckets that a clustering would make, under that clustering's time.
-const HASHING_FOLDER: &str = ".hoodie/.bucket_index/consistent_hashing_metadata";
 
 /// What one instant has left.
 #[derive(Clone, Debug, Default)]
@@ -54,17 +53,27 @@ pub(crate) fn find(
         targets.iter().zip(0..).map(|(target, place)| (&*target.time, place)).collect();
     let acts_as = |action| targets.iter().any(|target| target.action.completes_as() == action);
     let mut found = vec![Traces::default(); targets.len()];
+    let ring_files = rings::files(storage)?;
     for partition in partitions {
         let mut shared = BTreeMap::<_, Vec<_>>::new();
         for file in &partition.files {
             let log = LogFileName::parse(&file.name);
             let time = log.map(|log| log.instant).or_else(|| Some(BaseFileName::parse(&file.name)?.instant));
             let place: Option<&usize> = time.and_then(|time| places.get(time));
-            match (log.filter(|log| layout == Layout::V1 && !log.cdc), place) {
+            // In any layout, the logs of a split's new buckets are named after the split and not their writer.
+            let is_split = |&place: &usize| targets[place].action.completes_as() == Action::ReplaceCommit;
+            let may_be_of_another =
+                layout == Layout::V1 || (!ring_files.is_empty() && place.is_none_or(is_split));
+            match (log.filter(|log| may_be_of_another && !log.cdc), place) {
                 // Other writers name their logs after a pending plan, and those stay for as long as it does.
                 (Some(_), Some(_)) if fate == PlanFate::Keep => {}
                 (_, Some(&place)) => {
                     found[place].files.insert(join(&partition.path, &file.name), file.size);
+                }
+                (Some(log), None) if layout == Layout::V2 => {
+                    for (place, _) in blocks_in(storage, &partition.path, vec![(log, file)], &places)? {
+                        found[place].files.insert(join(&partition.path, &file.name), file.size);
+                    }
                 }
                 (Some(log), None) => shared.entry((log.file_id, log.instant)).or_default().push((log, file)),
                 (None, None) => {}
@@ -76,11 +85,10 @@ pub(crate) fn find(
             }
         }
     }
-    if fate == PlanFate::Drop && acts_as(Action::ReplaceCommit) {
-        for path in storage.list_deep(HASHING_FOLDER)? {
-            if let Some(&place) = split(&path).1.split_once('.').and_then(|(time, _)| places.get(time)) {
-                found[place].records.push(join(HASHING_FOLDER, &path));
-            }
+    // Java's loaders would take up the ring of a clustering that is gone.
+    for (time, path) in ring_files {
+        if let Some(&place) = places.get(time.as_str()) {
+            found[place].records.push(path);
         }
     }
     Ok(found)
@@ -167,7 +175,9 @@ impl Traces {
     ) -> Result<RollbackMetadata> {
         storage.delete_all(self.files.keys().chain(&self.records))?;
         let gone = self.files.keys().map(|path| split(path));
-        let gone = gone.filter(|(_, name)| layout == Layout::V1 && LogFileName::parse(name).is_some());
+        // The logs that bear a clustering's time were listed by the writes that made them.
+        let outlive_undoing = layout == Layout::V1 || target.action.completes_as() == Action::ReplaceCommit;
+        let gone = gone.filter(|(_, name)| outlive_undoing && LogFileName::parse(name).is_some());
         logs.extend(gone.map(|(partition, name)| (partition.to_owned(), name.to_owned(), None)));
 
         let mut result = RollbackMetadata::of_plan(time, &self.to_plan(storage, target));

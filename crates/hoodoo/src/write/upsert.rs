@@ -160,7 +160,7 @@ impl Upsert<'_> {
                 let child_of = pending_split.as_deref().filter(|_| slice.is_none());
                 let opened_at = job.view.pending_compaction(partition, file_id).or(child_of);
                 job.groups.append_log(
-                    LogPlace { slice: slice.as_ref(), opened_at, stored: slice.as_ref() },
+                    LogPlace { slice: slice.as_ref(), opened_at, stored: task.group.stored() },
                     changes,
                     target,
                 )
@@ -170,5 +170,5 @@ impl Upsert<'_> {
 }
 
 fn group(partition: &str, file_id: String, slice: Option<FileSlice>) -> Group {
-    Group { partition: partition.to_owned(), file_id, slice, pending_split: None }
+    Group { slice, ..Group::new(partition, file_id) }
 }

@@ -223,10 +223,11 @@ fn file_ids_that_start_with_digits_by_chance_do_not_make_a_bucket_table() {
 }
 
 #[test]
-fn a_table_with_consistent_hashing_is_left_alone() {
+fn a_table_with_damaged_hashing_metadata_is_not_touched() {
     let table = small_files(9);
     table.write(".hoodie/.bucket_index/consistent_hashing_metadata/a/00000000000000.hashing_meta", b"{}");
     let before = contents(&table);
-    assert!(run_all(&table, &[(SORT, "id")]).left_alone.unwrap().contains("consistent hashing"));
+    let error = run(&table.open(), &[(SORT, "id")], &mode(Mode::ScheduleAndExecute)).unwrap_err();
+    assert!(error.to_string().contains("hashing_meta is damaged"), "{error}");
     assert_eq!(contents(&table), before);
 }

@@ -3,6 +3,7 @@
 mod digest;
 mod estimate;
 mod inputs;
+mod split;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,11 +12,13 @@ use hoodoo_pages::{Compression, FileSchema, Leaf};
 use serde::{Deserialize, Serialize};
 
 use self::inputs::Inputs;
+pub use self::split::Bucket;
 use crate::datafile::{
     Codecs, DataFile, Destination, FileIds, NewFiles, Queue, RollingWriter, RowGroups, Scratch, Spliced,
     Workspace, WriteSettings, read_footer,
 };
 use crate::error::{Error, Result};
+use crate::index::Index;
 use crate::lanes::in_lanes;
 use crate::memory;
 use crate::schema::TableSchema;
@@ -60,6 +63,8 @@ pub struct Task {
     pub slices: Vec<FileSlice>,
     /// Whether the one slice becomes one file of its own file group, whatever its size, as a bucket must.
     pub keep_file_id: bool,
+    /// Under consistent hashing, the buckets that the rows go to. Each becomes one file, whatever its size.
+    pub buckets: Vec<Bucket>,
 }
 
 /// What became of a task.
@@ -90,6 +95,8 @@ pub(crate) struct Rewriter {
     leaves: Vec<Leaf>,
     settings: RewriteSettings,
     working_bytes: u64,
+    /// What hashes keys for a split.
+    index: Option<Index>,
 }
 
 impl Rewriter {
@@ -109,9 +116,15 @@ impl Rewriter {
             schema: Arc::new(file_schema),
             working_bytes: memory::working_bytes(settings.memory_cap)?,
             settings,
+            index: None,
         };
         rewriter.settings.order.as_ref().map(|order| order.positions(&rewriter.leaves)).transpose()?;
         Ok(rewriter)
+    }
+
+    /// Makes it able to split the buckets of `index`.
+    pub fn with_index(self, index: Index) -> Self {
+        Self { index: Some(index), ..self }
     }
 
     /// Refuses a slice that cannot be read right. It needs no I/O.
@@ -155,12 +168,39 @@ impl Rewriter {
 
     fn run_one(&self, task: &Task, observer: &dyn Observer, memory: u64) -> Result<Rewritten> {
         let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), memory);
-        let inputs = Inputs::new(self, &task.slices, Workspace::new(memory, &scratch))?;
+        let (files, rows_in) = match task.buckets.len() {
+            0 | 1 => self.join(task, observer, &scratch, memory)?,
+            _ => self.split(task, observer, &scratch, memory)?,
+        };
+        let rows_out: u64 = files.iter().map(|file| file.rows).sum();
+        if rows_in != rows_out {
+            return Err(Error::failed(format!("a rewrite read {rows_in} rows and wrote {rows_out}")));
+        }
+        if self.settings.verify {
+            digest::compare(self, task, &files, memory)?;
+        }
+        Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
+    }
+
+    /// Writes all the task's rows as one stream. Returns the files, and the count of rows read.
+    fn join(
+        &self,
+        task: &Task,
+        observer: &dyn Observer,
+        scratch: &Scratch,
+        memory: u64,
+    ) -> Result<(Vec<DataFile>, u64)> {
+        let inputs = Inputs::new(self, &task.slices, Workspace::new(memory, scratch))?;
         let ids = match &task.slices[..] {
             [slice] if task.keep_file_id => FileIds::Given(slice.file_id.clone()),
             _ if task.keep_file_id => return Err(Error::failed("only a single slice can keep its file id")),
-            _ => FileIds::New(self.table.ids().uuid()),
+            _ => task.buckets.first().map_or_else(
+                || FileIds::New(self.table.ids().uuid()),
+                |bucket| FileIds::Given(bucket.file_id.clone()),
+            ),
         };
+        let target =
+            if matches!(ids, FileIds::Given(_)) { u64::MAX } else { self.settings.target_file_bytes };
         let output = NewFiles {
             storage: self.table.storage(),
             partition: &task.partition,
@@ -170,7 +210,6 @@ impl Rewriter {
             creating: &|partition, name| observer.creating(partition, name),
             advanced: &|rows| observer.advanced(inputs.input_bytes_of(rows)),
         };
-        let target = if task.keep_file_id { u64::MAX } else { self.settings.target_file_bytes };
         let files = self.write(
             &inputs,
             self.settings.order.as_ref().map(|order| (order, &task.instant[..])),
@@ -178,14 +217,7 @@ impl Rewriter {
             &output,
         )?;
 
-        let (rows_in, rows_out) = (inputs.rows(), files.iter().map(|file| file.rows).sum::<u64>());
-        if rows_in != rows_out {
-            return Err(Error::failed(format!("a rewrite read {rows_in} rows and wrote {rows_out}")));
-        }
-        if self.settings.verify {
-            digest::compare(self, task, &files, memory)?;
-        }
-        Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
+        Ok((files, inputs.rows()))
     }
 
     /// `order` comes with the instant that is sorting.

@@ -1,8 +1,13 @@
 //! Strategies: pure functions from one partition's slices to groups.
 
+mod resizing;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use hoodoo_format::ring::Resize;
+
+pub(super) use self::resizing::{ResizeRules, Resizing};
 use super::report::Reason;
 use crate::error::{Error, Result};
 use crate::view::FileSlice;
@@ -39,6 +44,8 @@ impl Limits {
 #[derive(Debug, Default)]
 pub(super) struct Grouping {
     pub groups: Vec<Vec<Candidate>>,
+    /// What each group does to its partition's ring, if there is one.
+    pub resizes: Vec<Resize>,
     pub left_out: Vec<(FileSlice, Reason)>,
 }
 
@@ -75,10 +82,11 @@ pub(super) fn named(name: &str) -> Result<&'static dyn Strategy> {
         | "SizeBasedClusteringPlanStrategy"
         | "StreamCopyClusteringPlanStrategy"
         | "SkipSingleFileClusteringPlanStrategy" => Ok(&SizeBased),
-        // A table with consistent hashing is left alone before any strategy sees it.
-        "single-file-sort" | "SingleFileSortPlanStrategy" | "ConsistentBucketClusteringPlanStrategy" => {
-            Ok(&SingleFileSort)
-        }
+        // A table with consistent hashing gets `Resizing` whatever is named, and no other table can.
+        "single-file-sort"
+        | "consistent-bucket"
+        | "SingleFileSortPlanStrategy"
+        | "ConsistentBucketClusteringPlanStrategy" => Ok(&SingleFileSort),
         _ => {
             let message = format!("Hoodoo has no strategy {name}; it has size and single-file-sort");
             Err(if name.contains('.') { Error::unsupported(message) } else { Error::usage(message) })
