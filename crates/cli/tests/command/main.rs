@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cluster;
+mod input;
 #[cfg(target_os = "linux")]
 mod limits;
 mod maintenance;

@@ -17,7 +17,7 @@ fn folder() -> TempDir {
 }
 
 /// Runs `line`, split at spaces, inside `folder`.
-fn hoodoo(folder: &TempDir, line: &str, stdin: &str) -> Output {
+pub fn hoodoo(folder: &TempDir, line: &str, stdin: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hoodoo"));
     command.current_dir(folder.path()).args(line.split(' '));
     let mut child =
@@ -26,7 +26,7 @@ fn hoodoo(folder: &TempDir, line: &str, stdin: &str) -> Output {
     child.wait_with_output().unwrap()
 }
 
-fn text(folder: &TempDir, line: &str) -> String {
+pub fn text(folder: &TempDir, line: &str) -> String {
     let Output { status, stdout, stderr } = hoodoo(folder, line, "");
     assert!(status.success(), "{line}: {}", String::from_utf8_lossy(&stderr));
     String::from_utf8(stdout).unwrap()

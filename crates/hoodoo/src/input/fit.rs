@@ -9,6 +9,7 @@ use super::names::{self, column_name, within};
 use super::shape::{Column, Columns, Shape, map_of, map_value};
 use super::{NewColumns, Target, avro, user_fields};
 use crate::error::{Error, Result};
+use crate::options::keys;
 use crate::schema::{META_COLUMNS, OPERATION_COLUMN, TableSchema, default_json};
 
 pub(super) struct Fitter<'a> {
@@ -191,8 +192,12 @@ impl<'a> Fitter<'a> {
         input: &Columns,
         path: &str,
     ) -> Result<Option<Field>> {
-        let (field, spelled) = (column.field(), &column.spelled);
+        let (mut field, spelled) = (column.field(), &column.spelled);
         let name = within(path, field.name());
+        if matches!(column.shape, Shape::Numbers(numbers) if numbers.could_merge_keys()) && self.is_key(&name)
+        {
+            field.set_data_type(DataType::Utf8);
+        }
         match self.new_columns {
             _ if self.is_delete() && !self.is_new => return Ok(None),
             Some(NewColumns::Ignore) if self.base.is_some() || !self.declared.is_empty() => {
@@ -250,6 +255,11 @@ impl<'a> Fitter<'a> {
         let has_history = self.base.as_ref().is_some_and(|base| base.latest_schema_json().is_some());
         let is_chosen = self.is_declared(path.split('.').next().unwrap_or(path));
         !(has_history || is_chosen || self.is_delete() || self.is_required(path))
+    }
+
+    fn is_key(&self, path: &str) -> bool {
+        let fields = self.target.options.get(&keys::KEY_FIELDS);
+        fields.split(',').any(|key| names::folded(key) == names::folded(path))
     }
 
     fn is_required(&self, path: &str) -> bool {

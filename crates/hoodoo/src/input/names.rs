@@ -1,8 +1,10 @@
 //! How the input's names meet the table's.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use arrow::datatypes::Fields;
+use regex::Regex;
 
 /// The name that an input column gets in a table: each character that Avro forbids becomes `_`.
 pub fn column_name(spelled: &str) -> Cow<'_, str> {
@@ -12,9 +14,9 @@ pub fn column_name(spelled: &str) -> Cow<'_, str> {
     if !needs_prefix && is_plain(spelled) {
         return Cow::Borrowed(spelled);
     }
-    static FORBIDDEN: std::sync::LazyLock<Option<regex::Regex>> = std::sync::LazyLock::new(|| {
+    static FORBIDDEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
         // Java's Avro takes the letters of any script, but tests them one UTF-16 unit at a time.
-        regex::Regex::new(r"[^\p{L}0-9_]|[\u{10000}-\u{10FFFF}]").ok()
+        Regex::new(r"[^\p{L}0-9_]|[\u{10000}-\u{10FFFF}]").ok()
     });
     let name = FORBIDDEN.as_ref().map_or(Cow::Borrowed(spelled), |it| it.replace_all(spelled, "_"));
     Cow::Owned(format!("{}{name}", if needs_prefix { "_" } else { "" }))
@@ -27,7 +29,10 @@ pub(super) fn folded(spelled: &str) -> String {
 
 /// The position of the field that `spelled` means. It is tried at `likely` first.
 pub(super) fn find(fields: &Fields, spelled: &str, likely: usize) -> Option<usize> {
-    if fields.get(likely).is_some_and(|field| field.name() == spelled) {
+    if fields
+        .get(likely)
+        .is_some_and(|field| field.name() == spelled || *field.name() == column_name(spelled))
+    {
         return Some(likely);
     }
     fields.iter().position(|field| field.name() == spelled).or_else(|| {

@@ -18,7 +18,7 @@ use crate::error::{Context as _, Error, Result};
 /// The columns of an input, its rows to come, and notes for the user.
 type Surveyed = (Columns, Feed, Vec<String>);
 
-/// How many files may each get a note of their own.
+/// How many notes on single files are kept.
 const MOST_NOTES: usize = 10;
 
 pub(super) fn files(
@@ -47,9 +47,8 @@ pub(super) fn files(
         fitter.admit(&mut found.columns).context(|| &source.name)?;
         let notation = settle(&mut found, &source.name, context)?;
         all.merge(found.columns).context(|| &source.name)?;
-        notes.extend(
-            found.note.filter(|_| notes.len() < MOST_NOTES).map(|it| format!("{}: {it}", source.name)),
-        );
+        let room = MOST_NOTES.saturating_sub(notes.len());
+        notes.extend(found.notes.iter().take(room).map(|note| format!("{}: {note}", source.name)));
         files.push((source, notation));
     }
     Ok((all, Feed::Files(files), notes))
@@ -97,6 +96,7 @@ fn settle(found: &mut Findings, file: &str, context: &Context) -> Result<Notatio
     let notation = if found.has_points { notation.with_points() } else { notation };
     found.columns.for_each_leaf("", &mut |path, shape| {
         if let Shape::Text(evidence) = shape {
+            found.notes.extend(evidence.surprise().map(|why| format!("column {path} {why}")));
             *shape = evidence.shape(notation).map_err(|doubt| match doubt.line {
                 0 => Error::usage(format!("{file}, column {path}: {doubt}")),
                 line => Error::usage(format!("{file}, line {line}, column {path}: {doubt}")),

@@ -103,8 +103,9 @@ impl Parser {
         columns.retain(|column| {
             named.next() == Some(true) || column.expected.is_some() || !matches!(column.shape, Shape::Unknown)
         });
-        let (note, bad_record) = (self.layout.note.clone(), sorter.rejected.into_iter().next());
-        Findings { suggests_commas: delimiter == b';', note, bad_record, ..Findings::of(columns) }
+        let (notes, bad_record) =
+            (self.layout.note.iter().cloned().collect(), sorter.rejected.into_iter().next());
+        Findings { suggests_commas: delimiter == b';', notes, bad_record, ..Findings::of(columns) }
     }
 
     /// `picks` are the positions of the columns to read, each with whether it is to hold text.

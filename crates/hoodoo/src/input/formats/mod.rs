@@ -60,7 +60,7 @@ pub(super) struct Findings {
     pub(super) suggests_commas: bool,
     /// Whether its format allows only a decimal point.
     pub(super) has_points: bool,
-    pub(super) note: Option<String>,
+    pub(super) notes: Vec<String>,
     /// The first record that is damaged whatever the types.
     pub(super) bad_record: Option<Rejected>,
 }
@@ -73,7 +73,8 @@ impl Findings {
     pub(super) fn merge(&mut self, later: Self) -> Result<()> {
         self.suggests_commas |= later.suggests_commas;
         self.has_points |= later.has_points;
-        self.note = self.note.take().or(later.note);
+        // Each part of a file repeats them.
+        self.notes = later.notes;
         self.columns.merge(later.columns)
     }
 }

@@ -10,6 +10,9 @@ use super::{DateOrder, DecimalMark, InputSettings, Misread, Notation};
 use crate::input::rejects::shown;
 use crate::input::shape::{Shape, timestamp};
 
+/// How many values of each chunk show whether a column of text is mostly something else.
+const SAMPLE: u64 = 16;
+
 /// The readings of a column that all of its values so far allow. Each is dropped at the first that does not.
 #[derive(Clone, Debug, Default)]
 pub(in crate::input) struct Evidence {
@@ -24,6 +27,11 @@ pub(in crate::input) struct Evidence {
     dates: Option<Dates>,
     /// The first values that only a notation settles, by what is open about them.
     doubts: Vec<Doubt>,
+    /// How many values of a new column were sampled, and how many of those were numbers or dates.
+    sampled: u64,
+    typed: u64,
+    /// The first value of a new column that left no reading but text, and its line.
+    spoiler: Option<(u64, String)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,6 +92,23 @@ impl Evidence {
         if self.dates.is_some() {
             self.see_date(text, line);
         }
+        if !self.is_known && self.sampled < SAMPLE {
+            self.sampled += 1;
+            self.typed += u64::from(self.has_typed_reading() || is_typed(text));
+        }
+        if self.spoiler.is_none() && !self.is_known && !self.has_typed_reading() && !is_typed(text) {
+            self.spoiler = Some((line, shown(text)));
+        }
+    }
+
+    fn has_typed_reading(&self) -> bool {
+        self.may_be_boolean || self.with_point.or(self.with_comma).is_some() || self.dates.is_some()
+    }
+
+    /// Why a new column whose values are mostly numbers or dates is a string.
+    pub(in crate::input) fn surprise(&self) -> Option<String> {
+        let (line, value) = self.spoiler.as_ref().filter(|_| 2 * self.typed > self.sampled)?;
+        Some(format!("is a string because of {value} on line {line}"))
     }
 
     /// The same for a JSON string, which is no number and no boolean however much it looks like one.
@@ -164,6 +189,8 @@ impl Evidence {
             has_times: one.has_times | other.has_times,
             has_nanos: one.has_nanos | other.has_nanos,
         });
+        (self.sampled, self.typed) = (self.sampled + later.sampled, self.typed + later.typed);
+        self.spoiler = self.spoiler.take().or(later.spoiler);
         later.doubts.iter().for_each(|doubt| self.doubt(doubt.why, &doubt.value, doubt.line));
     }
 

@@ -89,7 +89,10 @@ pub(super) fn with_mark(text: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
     if Digits::parse(text).is_some_and(|digits| mark == '.' || digits.fraction.is_none()) {
         return Some(Cow::Borrowed(text));
     }
-    let (sign, unsigned) = text.strip_prefix(['-', '\u{2212}']).map_or(("", text), |rest| ("-", rest));
+    // Ledgers put a negative amount in brackets, or its sign last.
+    let negated = (text.strip_prefix(['-', '\u{2212}']).or(text.strip_suffix('-')))
+        .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+    let (sign, unsigned) = negated.map_or(("", text), |rest| ("-", rest));
     let (whole, fraction) = unsigned.split_once(mark).map_or((unsigned, None), |it| (it.0, Some(it.1)));
     let groups: Vec<_> = whole.split(|it| it == separator || SPACERS.contains(&it)).collect();
     if let [first, middle @ .., last] = &groups[..] {
@@ -190,6 +193,8 @@ pub(in crate::input) struct Numbers {
     is_code: bool,
     /// Digits in groups with spaces, which telephone numbers have too.
     is_spaced: bool,
+    /// An exponent or a fraction that ends in zero, so that another text could be the same number.
+    has_padding: bool,
 }
 
 impl Numbers {
@@ -212,7 +217,9 @@ impl Numbers {
             has_finite: true,
             has_special: false,
             is_code: digits.whole.len() > 1 && digits.whole.starts_with('0')
-                || digits.sign == Some(b'+') && !has_fraction,
+                || !has_fraction && (written.starts_with(['+', '(']) || written.ends_with('-')),
+            has_padding: digits.exponent.is_some()
+                || digits.fraction.is_some_and(|it| it.len() > 1 && it.ends_with('0')),
             is_spaced: plain.len() != written.len() && written.contains(' '),
         })
     }
@@ -227,12 +234,18 @@ impl Numbers {
             has_finite: self.has_finite | other.has_finite,
             has_special: self.has_special | other.has_special,
             is_code: self.is_code | other.is_code,
+            has_padding: self.has_padding | other.has_padding,
             is_spaced: self.is_spaced | other.is_spaced,
         }
     }
 
     pub(super) fn has_fraction(self) -> bool {
         self.has_fraction
+    }
+
+    /// Whether keys that differ as text, such as `1.1` and `1.10`, could be equal as numbers.
+    pub(in crate::input) fn could_merge_keys(self) -> bool {
+        self.has_padding
     }
 
     /// The first of long, double, decimal and string that keeps them all.

@@ -157,3 +157,24 @@ fn an_empty_input_makes_no_table_but_suits_one() {
     json("[]").table("id long not null").key("id").load().is("id Int64", &[]);
     csv("id,name\n").load().is("id Utf8, name Utf8", &[]);
 }
+
+#[test]
+fn a_stray_word_among_numbers_is_pointed_out() {
+    let loaded = csv("id,n,name\n1,n/a,a\n2,5,b\n3,6,7\n").load();
+    assert_eq!(loaded.types(), "id Int64, n Utf8, name Utf8");
+    let [note] = &loaded.notes[..] else { panic!("{:?}", loaded.notes) };
+    assert!(note.ends_with("in.csv: column n is a string because of \"n/a\" on line 2"), "{note}");
+}
+
+#[test]
+fn ledger_negatives_are_numbers_where_they_have_a_fraction() {
+    column(&["(1.50)", "2.25-", "3"], "Float64", &["-1.5", "-2.25", "3.0"]);
+    column(&["(1)", "2"], "Utf8", &["(1)", "2"]);
+}
+
+#[test]
+fn keys_that_differ_as_text_stay_different() {
+    let mut case = csv("version,n\n1.1,1.1\n1.10,1.10\n");
+    case.options.set("hoodie.datasource.write.recordkey.field", "version").unwrap();
+    case.load().is("version Utf8, n Float64", &["1.1|1.1", "1.10|1.1"]);
+}

@@ -136,3 +136,27 @@ fn a_long_string_that_a_dictionary_repeats_comes_in_small_batches() {
         assert!(loaded.batches.iter().all(|batch| batch.num_rows() < 10));
     }
 }
+
+#[test]
+fn avro_blocks_are_decompressed_and_must_hold_what_they_count() {
+    let schema = br#"{"type":"record","name":"r","fields":[{"name":"id","type":"long"}]}"#;
+    // Lengths and counts are doubled, as Avro's zigzag encoding has them.
+    let sized = |bytes: &[u8]| match bytes.len() as u8 * 2 {
+        short @ ..0x80 => [&[short], bytes].concat(),
+        long => [&[long, 1], bytes].concat(),
+    };
+    let container = |codec: &str, count: u8, block: &[u8]| {
+        let header = [&b"avro.schema"[..], schema, b"avro.codec", codec.as_bytes()].map(sized).concat();
+        let block = [&[count * 2], &sized(block)[..], &[7; 16]].concat();
+        case().file("data", [&b"Obj\x01\x04"[..], &header, &[0], &[7; 16], &block, &block].concat())
+    };
+    let records = [2, 4];
+    let mut snappy = snap::raw::Encoder::new().compress_vec(&records).unwrap();
+    snappy.extend(crc32fast::hash(&records).to_be_bytes());
+    container("snappy", 2, &snappy).load().is("id Int64", &["1", "2", "1", "2"]);
+    container("zstandard", 2, &zstd::encode_all(&records[..], 1).unwrap())
+        .load()
+        .is("id Int64", &["1", "2", "1", "2"]);
+    container("null", 1, &records).fails_with("a block is damaged");
+    container("null", 3, &records).fails_with("a block is damaged");
+}
