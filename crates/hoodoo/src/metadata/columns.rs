@@ -104,16 +104,29 @@ impl IndexedColumn {
         };
         Ok(Some(Stats {
             owner: owner.to_owned(),
-            column: self.path.clone(),
             bounds,
             values: column.values.cast_signed(),
             nulls: column.nulls.cast_signed(),
             compressed_bytes: column.compressed_bytes.cast_signed(),
             uncompressed_bytes: column.uncompressed_bytes.cast_signed(),
+            ..self.nulls(0)
+        }))
+    }
+
+    /// The record of `count` rows that are all null, with no owner yet.
+    pub(super) fn nulls(&self, count: i64) -> Stats {
+        Stats {
+            owner: String::new(),
+            column: self.path.clone(),
+            bounds: None,
+            values: count,
+            nulls: count,
+            compressed_bytes: 0,
+            uncompressed_bytes: 0,
             deleted: false,
             tight: false,
             value_type: self.value_type.clone(),
-        }))
+        }
     }
 
     /// `stats` in this column's type, for when they were written before its type was promoted.

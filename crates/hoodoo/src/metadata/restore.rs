@@ -1,6 +1,6 @@
 //! Taking instants that had completed out of the metadata table.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use hoodoo_format::instant::Action;
@@ -54,10 +54,6 @@ pub fn restore(
             all_undone = false;
         }
     }
-    // An earlier try that was compacted since has done its work.
-    if metadata.timeline().find(time).is_some() && !metadata.is_in_logs(time) {
-        return Ok(());
-    }
     metadata.undo(time, None, next_time)?;
 
     let room = Room { memory_bytes, spill_dir };
@@ -82,7 +78,7 @@ pub fn restore(
         )?;
         gone.iter()
             .try_for_each(|(partition, name)| draft.forget(&metadata, table, &columns, partition, name))?;
-        restored.widen_partition_stats(&mut draft, &columns, &slices)?;
+        restored.recompute_partition_stats(&mut draft, &columns, &slices)?;
         restored.index_rows_anew(&mut draft, &slices, room)?;
     }
     metadata.commit(draft, next_time)
@@ -111,42 +107,47 @@ impl Restored<'_> {
         Ok(gone)
     }
 
-    /// A later write may have narrowed them, to rows that were then all there was.
-    fn widen_partition_stats(
+    /// Later writes may have narrowed them, or changed their type.
+    fn recompute_partition_stats(
         &self,
         draft: &mut Draft,
         columns: &[IndexedColumn],
         slices: &[FileSlice],
     ) -> Result<()> {
-        const SLICES_PER_READ: usize = 2000;
+        const FILES_PER_READ: usize = 2000;
         if !has(self.table, PARTITION_STATS) {
             return Ok(());
         }
-        let reader = self.metadata.reader(self.timeline);
-        let mut sums = Vec::new();
-        for slices in slices.chunks(SLICES_PER_READ) {
-            let files = slices
-                .iter()
-                .flat_map(|slice| slice.file_names().map(|name| (slice.partition.as_str(), name)));
-            let places: Vec<_> =
-                files.flat_map(|file| columns.iter().map(move |column| (file, column))).collect();
-            let keys: Vec<_> = places
-                .iter()
-                .map(|((partition, name), column)| keys::column_stats(&column.path, partition, name))
-                .collect();
-            let mut stored = reader.get(COLUMN_STATS, &keys)?;
-            let found = places.into_iter().zip(&keys).filter_map(|(((partition, _), column), key)| {
-                match stored.remove(key) {
-                    Some(Record::ColumnStats(stats)) if !stats.deleted => {
-                        Some(FileStats { partition, column, stats: column.promote(stats) })
-                    }
-                    _ => None,
+        let files =
+            slices.iter().flat_map(|slice| slice.file_names().map(|name| (slice.partition.as_str(), name)));
+        let files: Vec<_> = files.collect();
+        let mut emptied: BTreeSet<_> = files.iter().map(|(partition, _)| *partition).collect();
+        let (reader, mut sums) = (self.metadata.reader(self.timeline), Vec::new());
+        for files in files.chunks(FILES_PER_READ) {
+            let keys_of = |&(partition, name)| {
+                columns.iter().map(move |column| keys::column_stats(&column.path, partition, name))
+            };
+            let mut stored = reader.get(COLUMN_STATS, &files.iter().flat_map(keys_of).collect::<Vec<_>>())?;
+            let mut found = Vec::new();
+            for file @ &(partition, _) in files {
+                let records: Vec<_> = keys_of(file)
+                    .map(|key| stored.remove(&key).and_then(Record::without_tombstones))
+                    .collect();
+                if records.iter().all(Option::is_none) {
+                    // Nothing is known of this file, so the partition's bounds may only grow.
+                    emptied.remove(partition);
+                    continue;
                 }
-            });
-            sums.extend(partition_stats::by_partition(&found.collect::<Vec<_>>())?.into_values());
+                found.extend(columns.iter().zip(records).map(|(column, record)| match record {
+                    Some(Record::ColumnStats(stats)) => {
+                        FileStats { partition, column, stats: column.promote(stats) }
+                    }
+                    _ => FileStats { partition, column, stats: column.nulls(1) },
+                }));
+            }
+            sums.extend(partition_stats::by_partition(&found)?.into_values());
         }
-        let rows = Rows::New { emptied: Default::default() };
-        partition_stats::update(draft, self.metadata, self.timeline, columns, &sums, &rows)
+        partition_stats::update(draft, self.metadata, self.timeline, columns, &sums, &Rows::New { emptied })
     }
 
     /// Deletes every entry and puts those of the current rows, which win.

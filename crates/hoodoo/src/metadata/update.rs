@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use hoodoo_format::metadata::{BLOOM_FILTERS, Bloom, COLUMN_STATS, PARTITION_STATS, Record, keys};
+use hoodoo_format::metadata::{BLOOM_FILTERS, Bloom, COLUMN_STATS, PARTITION_STATS, Record, Stats, keys};
 
 use hoodoo_format::names::LogFileName;
 
@@ -11,7 +11,7 @@ use super::draft::{Draft, is_log};
 use super::partition_stats::{self, FileStats, Rows};
 use super::row_indexes::{Differ, RowIndex};
 use super::{IndexedColumn, MetadataTable, NextTime, Room, StatsIndex, base_file, has, indexes};
-use crate::datafile::{ColumnStats, DataFile};
+use crate::datafile::DataFile;
 use crate::error::{Context, Error, Result};
 use crate::schema::TableSchema;
 use crate::storage::join;
@@ -100,19 +100,19 @@ impl<'a> Update<'a> {
         if let Some(index) = StatsIndex::load(table, change.schema)? {
             let stats = change.stats(&index.columns)?;
             if has(table, PARTITION_STATS) {
+                // Wider statistics are safe whether or not this commit completes, so if Java would merge them too
+                // early under its time, they go ahead in a delta commit of their own.
                 let overtaken = partition_stats::is_overtaken(&mut draft, &metadata)?;
-                let rows = change.rows(table, timeline, overtaken)?;
-                if overtaken {
-                    // Wider statistics are safe whether or not this commit completes, so they can go ahead of it.
-                    let time = next_time(metadata.timeline().latest_time().unwrap_or_default())?;
-                    let mut ahead = Draft::new(&metadata, &time, change.room());
-                    partition_stats::update(&mut ahead, &metadata, timeline, &index.columns, &stats, &rows)?;
-                    if ahead.batch.has_records() {
-                        metadata.commit(ahead, next_time)?;
-                    }
-                } else {
-                    partition_stats::update(&mut draft, &metadata, timeline, &index.columns, &stats, &rows)?;
-                }
+                let own_time = overtaken
+                    .then(|| next_time(metadata.timeline().latest_time().unwrap_or_default()))
+                    .transpose()?;
+                let mut ahead = own_time.map(|time| Draft::new(&metadata, &time, change.room()));
+                let (target, rows) =
+                    (ahead.as_mut().unwrap_or(&mut draft), change.rows(table, timeline, overtaken)?);
+                partition_stats::update(target, &metadata, timeline, &index.columns, &stats, &rows)?;
+                ahead
+                    .filter(|ahead| ahead.batch.has_records())
+                    .map_or(Ok(()), |ahead| metadata.commit(ahead, next_time))?;
             }
             if has(table, COLUMN_STATS) {
                 put_column_stats(&mut draft, &metadata, stats)?;
@@ -215,22 +215,20 @@ impl<'a> Change<'a> {
 
     /// Spark takes a column that a file has no record for to be all null, so none may be left out.
     fn stats<'c>(&'c self, columns: &'c [IndexedColumn]) -> Result<Vec<FileStats<'c>>> {
-        let nothing = ColumnStats {
-            path: String::new(),
-            bounds: None,
-            values: 0,
-            nulls: 0,
-            compressed_bytes: 0,
-            uncompressed_bytes: 0,
-        };
         let mut all = Vec::new();
         for file in self.files {
             let measured: HashMap<_, _> = file.columns.iter().map(|column| (&column.path, column)).collect();
             for column in columns {
-                let measured = measured.get(&column.path).copied().or((file.rows == 0).then_some(&nothing));
-                let missing =
-                    || Error::failed(format!("{} has no statistics for {}", file.name, column.path));
-                let stats = column.stats(&file.name, measured.ok_or_else(missing)?)?;
+                let stats = match measured.get(&column.path) {
+                    Some(measured) => column.stats(&file.name, measured)?,
+                    None if file.rows == 0 => Some(Stats { owner: file.name.clone(), ..column.nulls(0) }),
+                    None => {
+                        return Err(Error::failed(format!(
+                            "{} has no statistics for {}",
+                            file.name, column.path
+                        )));
+                    }
+                };
                 all.extend(stats.map(|stats| FileStats { partition: &file.partition, column, stats }));
             }
         }

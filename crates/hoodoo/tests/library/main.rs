@@ -8,6 +8,7 @@ mod input;
 mod large_slices;
 mod merging;
 mod metadata;
+mod metadata_upkeep;
 mod other_writers;
 mod planning;
 mod recovery;
