@@ -6,9 +6,20 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bench.cases import CASES, CODEC_LEVELS, ENGINES, HOODOO, HUDI, HUDI_BINARY_COPY, PEERS, Case
-from bench.data import HUDI_RELEASE, Lineitem
+from bench.cases import (
+    CASES,
+    CODEC_LEVELS,
+    COMMITS,
+    ENGINES,
+    HOODOO,
+    HUDI,
+    HUDI_BINARY_COPY,
+    PEERS,
+)
+from bench.commits import time_commits
+from bench.data import HUDI_RELEASE, workload
 from bench.engines import EngineFailedError, run_hoodoo, run_hudi, run_peer
+from bench.job import Workload
 from bench.measure import measure
 from bench.report import report
 from bench.results import Results, Run
@@ -33,53 +44,52 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def time_engines(arguments: argparse.Namespace, results: Results) -> None:
+    # Building a workload needs a Spark of its own, so it all comes first.
     work = [
-        (engine, case, codec)
+        (engine, workload(case, codec, arguments.scale))
         for case in (CASES[name] for name in arguments.case)
         for codec in case.codecs
         for engine in case.engines
         if codec in arguments.codec and engine in arguments.engine
     ]
-    # Building needs a Spark of its own, so it all comes first.
-    tables = {
-        (case, codec): Lineitem(codec, arguments.scale * case.times_the_table).build()
-        for _, case, codec in work
-    }
-    on_spark = [entry for entry in work if entry[0] in (HUDI, HUDI_BINARY_COPY)]
-    warm_ups = {codec: Lineitem(codec, WARM_UP_SCALE).build() for _, _, codec in on_spark}
+    on_spark = [
+        (engine, load, workload(load.case, load.codec, WARM_UP_SCALE))
+        for engine, load in work
+        if engine in (HUDI, HUDI_BINARY_COPY)
+    ]
     if HOODOO in arguments.engine:
         hoodoo_binary()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
 
-    def record(engine: str, case: Case, codec: str, runs: list[Run]) -> None:
-        results.record(case, codec, engine, runs)
-        seconds = " ".join(f"{run.seconds:.2f}" for run in runs)
-        print(f"{case.name} {codec} {engine}: {seconds or 'fails'}", file=sys.stderr)
+    def record(engine: str, load: Workload, runs: list[Run]) -> None:
+        results.record(load.case, load.codec, engine, runs)
+        seconds = " ".join(f"{run.seconds:.3f}" for run in runs)
+        print(f"{load.case.name} {load.codec} {engine}: {seconds or 'fails'}", file=sys.stderr)
 
-    for engine, case, codec in work:
-        table = tables[case, codec]
-        if engine == HOODOO:
-            runs = arguments.hoodoo_runs if case.times_the_table == 1 else arguments.runs
-            record(engine, case, codec, measure(engine, run_hoodoo, table, case, codec, runs))
+    for engine, load in work:
+        if load.case == COMMITS:
+            record(engine, load, time_commits(arguments.scale))
+        elif engine == HOODOO:
+            runs = arguments.hoodoo_runs if load.case.times_the_table == 1 else 1
+            record(engine, load, measure(engine, run_hoodoo, load, runs))
         elif engine in PEERS:
-            record(engine, case, codec, time_peer(engine, table, case, codec, arguments.runs))
+            record(engine, load, time_peer(engine, load, arguments.runs))
 
     # The JVM starts last, so that it takes no time or memory from the others.
     if on_spark:
         with hudi_on_spark(HUDI_RELEASE, "8g") as spark:
-            for engine, case, codec in on_spark:
-                table, rewrite = tables[case, codec], partial(run_hudi, spark, engine)
-                measure(engine, rewrite, warm_ups[codec], case, codec, runs=1)
-                timed = measure(engine, rewrite, table, case, codec, arguments.runs)
-                record(engine, case, codec, timed)
+            for engine, load, warm_up in on_spark:
+                rewrite = partial(run_hudi, spark, engine)
+                measure(engine, rewrite, warm_up, runs=1)
+                record(engine, load, measure(engine, rewrite, load, arguments.runs))
 
 
-def time_peer(engine: str, table: Path, case: Case, codec: str, runs: int) -> list[Run]:
+def time_peer(engine: str, load: Workload, runs: int) -> list[Run]:
     try:
-        return measure(engine, partial(run_peer, engine), table, case, codec, runs)
+        return measure(engine, partial(run_peer, engine), load, runs)
     except EngineFailedError as failure:
         # Running out of memory under a cap is a result. Any other failure is a broken benchmark.
-        if not case.memory_mib:
+        if not load.case.memory_mib:
             raise
         print(failure, file=sys.stderr)
         return []

@@ -10,8 +10,8 @@ import duckdb
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bench.cases import SORT_COLUMNS
-from bench.job import Job, data_files
+from bench.cases import KEY_COLUMNS, SORT_COLUMNS
+from bench.job import Job, Workload, data_files
 
 RANGE_QUERIES = 1000
 RANGE_SHARE = 0.01
@@ -21,11 +21,12 @@ class WrongOutputError(Exception):
     pass
 
 
-def check_output(job: Job, source: Path) -> None:
+def check_output(job: Job, workload: Workload) -> None:
     outputs = job.outputs()
     if not outputs:
         raise WrongOutputError("no file was written")
-    if (found := _digest(outputs)) != (expected := _table_digest(source)):
+    found = _digest(_read(outputs), workload)
+    if found != (expected := _expected_digest(workload)):
         raise WrongOutputError(f"rows and digest are {found}, not {expected}")
     codecs = {pq.read_metadata(file).row_group(0).column(0).compression for file in outputs}
     if codecs != {job.codec.upper()}:
@@ -53,14 +54,29 @@ def files_skipped(files: list[Path]) -> dict[str, float]:
 
 
 @functools.cache
-def _table_digest(table: Path) -> tuple[int, ...]:
-    return _digest(data_files(table))
+def _expected_digest(workload: Workload) -> tuple[int, ...]:
+    """Every case rewrites every file, so the output is the table with the incoming rows in it."""
+    stored, incoming = (
+        _read(data_files(folder)) if folder else None
+        for folder in (workload.table, workload.incoming)
+    )
+    if stored is not None and incoming is not None:
+        kept = stored.join(incoming.set_alias("incoming"), ", ".join(KEY_COLUMNS), "anti").select(
+            *incoming.columns
+        )
+        return _digest(kept.union(incoming), workload)
+    (only,) = (rows for rows in (stored, incoming) if rows is not None)
+    return _digest(only, workload)
 
 
-def _digest(files: list[Path]) -> tuple[int, ...]:
+def _read(files: list[Path]) -> duckdb.DuckDBPyRelation:
+    return duckdb.read_parquet([str(file) for file in files])
+
+
+def _digest(rows: duckdb.DuckDBPyRelation, workload: Workload) -> tuple[int, ...]:
     """The row count and the sum of whole-row hashes, which no order of rows changes."""
-    kept = sorted(set(pq.read_schema(files[0]).names) - {"_hoodie_file_name"})
-    rows = duckdb.read_parquet([str(file) for file in files])
+    changes = "_hoodie_" if workload.incoming else "_hoodie_file_name"
+    kept = sorted(name for name in rows.columns if not name.startswith(changes))
     return tuple(rows.aggregate(f"count(*), sum(hash({', '.join(kept)}))").fetchall()[0])
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from bench.cases import HUDI_BINARY_COPY, SORT_COLUMNS
+from bench.cases import HUDI_BINARY_COPY, KEY_COLUMNS, SORT_COLUMNS
+from bench.data import CODEC, hudi_write
 from bench.job import Job
 from harness import CORES
 from harness.binary import hoodoo_binary, option_flags
 from harness.cache import REPOSITORY
-from harness.spark import run_clustering
+from harness.spark import run_clustering, run_compaction
 
 GROUP_BYTES = "hoodie.clustering.plan.strategy.max.bytes.per.group"
 TARGET_BYTES = "hoodie.clustering.plan.strategy.target.file.max.bytes"
@@ -34,18 +35,32 @@ class EngineFailedError(Exception):
 
 
 def run_hoodoo(job: Job) -> Timing:
-    command = [str(hoodoo_binary()), "cluster", str(job.table), "--threads", str(CORES)]
-    if job.case.layout:
-        command += ["--sort-by", ",".join(SORT_COLUMNS), "--layout", job.case.layout]
+    command = [str(hoodoo_binary()), *_hoodoo_arguments(job), "--threads", str(CORES)]
     if job.case.memory_mib:
         command += ["--memory", f"{job.case.memory_mib}MiB"]
-    if job.case.times_the_table > 1:
-        command += option_flags({GROUP_BYTES: "1024GiB"})  # One sort of the whole table.
-    if job.target_file_bytes:
-        command += option_flags({TARGET_BYTES: str(job.target_file_bytes)})
+    commits = _commits(job)
     _, timing = _run_process(command)
-    _require_commit(job)
+    _require_one_more_commit(job, commits)
     return timing
+
+
+def _hoodoo_arguments(job: Job) -> list[str]:
+    table = str(job.table)
+    if job.case.work == "compact":
+        return ["compact", table]
+    if job.case.work == "upsert":
+        return ["write", table, str(job.incoming), "--operation", "upsert"]
+    if job.case.work == "append":
+        creation = ["--key", ",".join(KEY_COLUMNS), *option_flags({CODEC: job.codec})]
+        return ["write", table, str(job.incoming), "--operation", "insert", *creation]
+    arguments = ["cluster", table]
+    if job.case.layout:
+        arguments += ["--sort-by", ",".join(SORT_COLUMNS), "--layout", job.case.layout]
+    if job.case.times_the_table > 1:
+        arguments += option_flags({GROUP_BYTES: "1024GiB"})  # One sort of the whole table.
+    if job.target_file_bytes:
+        arguments += option_flags({TARGET_BYTES: str(job.target_file_bytes)})
+    return arguments
 
 
 def run_peer(engine: str, job: Job) -> Timing:
@@ -56,20 +71,28 @@ def run_peer(engine: str, job: Job) -> Timing:
 
 
 def run_hudi(spark: SparkSession, engine: str, job: Job) -> Timing:
+    commits = _commits(job)
+    start = time.perf_counter()
+    if job.case.work == "cluster":
+        _hudi_cluster(spark, engine, job)
+    elif job.case.work == "compact":
+        run_compaction(spark, job.table, "run", {CODEC: job.codec})
+    else:
+        operation = "upsert" if job.case.work == "upsert" else "bulk_insert"
+        hudi_write(spark.read.parquet(str(job.incoming)), job.table, operation, job.codec)
+    seconds = time.perf_counter() - start
+    _require_one_more_commit(job, commits)
+    return Timing(seconds)
+
+
+def _hudi_cluster(spark: SparkSession, engine: str, job: Job) -> None:
     # Hudi runs a task per unsorted group, and a task per output file of a sorted group.
     one_task_per_core = TARGET_BYTES if job.case.layout else GROUP_BYTES
-    options = {
-        "hoodie.parquet.compression.codec": job.codec,
-        one_task_per_core: str(job.half_the_input_bytes()),
-    }
+    options = {CODEC: job.codec, one_task_per_core: str(job.half_the_input_bytes())}
     if engine == HUDI_BINARY_COPY:
         options["hoodie.clustering.execution.strategy.class"] = BINARY_COPY
     order = {"order": ",".join(SORT_COLUMNS)} if job.case.layout else {}
-    start = time.perf_counter()
     run_clustering(spark, job.table, options, **order)
-    seconds = time.perf_counter() - start
-    _require_commit(job)
-    return Timing(seconds)
 
 
 def _run_process(command: list[str]) -> tuple[list[str], Timing]:
@@ -81,6 +104,10 @@ def _run_process(command: list[str]) -> tuple[list[str], Timing]:
     return printed, Timing(float(seconds), int(peak_rss_bytes))
 
 
-def _require_commit(job: Job) -> None:
-    if not any((job.table / ".hoodie" / "timeline").glob("*.replacecommit")):
-        raise EngineFailedError("the clustering did not commit")
+def _commits(job: Job) -> int:
+    return len(list(job.table.glob(".hoodie/timeline/*_*.*commit")))
+
+
+def _require_one_more_commit(job: Job, before: int) -> None:
+    if (made := _commits(job) - before) != 1:
+        raise EngineFailedError(f"{made} commits were made, not one")

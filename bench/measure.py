@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.cases import HOODOO, Case
+from bench.cases import HOODOO
 from bench.checks import check_output, files_skipped
 from bench.engines import Timing
-from bench.job import Job, data_files
+from bench.job import Job, Workload, data_files
 from bench.results import Run
 from harness.cache import CACHE
 
@@ -18,23 +18,23 @@ CALIBRATION_RUNS = 16
 
 
 def measure(
-    engine: str, rewrite: Callable[[Job], Timing], source: Path, case: Case, codec: str, runs: int
+    engine: str, rewrite: Callable[[Job], Timing], workload: Workload, runs: int
 ) -> list[Run]:
-    """Measures `runs` rewrites, each of a fresh copy of the table `source`.
+    """Measures `runs` rewrites, each of a fresh copy of the workload's table.
 
     Engines estimate file sizes differently. Where a case fixes the number of output files, the
     target size is corrected until the engine writes that many, and other runs are dropped.
     """
     target = wanted = None
-    if case.output_files:
-        inputs = data_files(source)
-        wanted = min(case.output_files, len(inputs) // 2)  # Fewer at a small scale.
+    if workload.table and workload.case.output_files:
+        inputs = data_files(workload.table)
+        wanted = min(workload.case.output_files, len(inputs) // 2)  # Fewer at a small scale.
         target = sum(file.stat().st_size for file in inputs) // wanted
     measured: list[Run] = []
     misses: dict[int, list[int]] = {}
     for _ in range(runs + CALIBRATION_RUNS):
         with tempfile.TemporaryDirectory(dir=CACHE / "bench", prefix=".run-") as folder:
-            job = Job.prepare(source, Path(folder), case, codec, target)
+            job = Job.prepare(workload, Path(folder), target)
             os.sync()
             timing = rewrite(job)
             sizes = [file.stat().st_size for file in job.outputs()]
@@ -42,7 +42,7 @@ def measure(
                 misses[target] = sizes
                 target = _next_target(misses, wanted)
                 continue
-            measured.append(_inspect(engine, job, source, timing))
+            measured.append(_inspect(engine, job, workload, timing))
         if len(measured) == runs:
             return measured
     raise RuntimeError(f"no target size makes {engine} write {wanted} files")
@@ -59,10 +59,10 @@ def _next_target(misses: dict[int, list[int]], wanted: int) -> int:
     return scaled
 
 
-def _inspect(engine: str, job: Job, source: Path, timing: Timing) -> Run:
+def _inspect(engine: str, job: Job, workload: Workload, timing: Timing) -> Run:
     outputs = job.outputs()
     sync_seconds = _sync_seconds([*outputs, job.table])
-    check_output(job, source)
+    check_output(job, workload)
     return Run(
         seconds=timing.seconds,
         sync_seconds=sync_seconds,

@@ -4,8 +4,11 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from bench.cases import (
+    APPEND,
     CAPPED,
     CASES,
+    COMMITS,
+    COMPACT,
     DELTA,
     HOODOO,
     HUDI,
@@ -15,14 +18,16 @@ from bench.cases import (
     SORTED,
     TENFOLD,
     UNSORTED,
+    UPSERT,
     ZORDER,
     Case,
 )
+from bench.commits import WINDOW
 from bench.results import Results
 
 Row = Sequence[str]
 
-SPEED_GOALS = (
+SPEED_GOALS: tuple[tuple[Case, tuple[str, ...], float | None], ...] = (
     (UNSORTED, PEERS, 4),
     (UNSORTED, (HUDI_BINARY_COPY,), 6),
     (UNSORTED, (HUDI,), None),
@@ -30,6 +35,11 @@ SPEED_GOALS = (
     (SORTED, (HUDI,), 12),
     (CAPPED, PEERS, 3),
     (ZORDER, (DELTA,), 2),
+    (APPEND, (HUDI,), 6),
+    (APPEND, (DELTA,), 1.5),
+    (UPSERT, (HUDI,), 20),
+    (UPSERT, (DELTA,), 1.5),
+    (COMPACT, (HUDI,), 10),
 )
 
 
@@ -87,7 +97,15 @@ def _other_goal_rows(results: Results) -> Iterator[Row]:
 def _other_goals(results: Results, case: Case, codec: str) -> Iterator[Row]:
     shown = results.shown(case, codec)
     ours = shown[HOODOO]
-    if HUDI in shown:
+    if case == COMMITS:
+        windows = [run.seconds for run in results.runs(case, codec)[HOODOO]]
+        for name, seconds in (("Last", windows[-1]), ("Slowest", max(windows))):
+            yield (
+                f"{name} {WINDOW} of {WINDOW * len(windows)} commits against the first {WINDOW}",
+                f"{seconds * 1e3:.0f} ms against {windows[0] * 1e3:.0f} ms",
+                _verdict("2x", seconds <= 2 * windows[0]),
+            )
+    if HUDI in shown and case.work == "cluster":
         growth = ours.output_bytes / shown[HUDI].output_bytes - 1
         yield "Output size against Hudi's", f"{growth:+.1%}", _verdict("+5%", growth <= 0.05)
     if cap := case.memory_mib:
@@ -106,7 +124,7 @@ def _other_goals(results: Results, case: Case, codec: str) -> Iterator[Row]:
 
 
 def _time_rows(results: Results) -> Iterator[Row]:
-    for case in CASES.values():
+    for case in (case for case in CASES.values() if case != COMMITS):
         for codec in case.codecs:
             label, shown = _label(case, codec), results.shown(case, codec)
             for engine, runs in results.runs(case, codec).items():

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from bench.cases import HOODOO, Case
@@ -11,12 +11,12 @@ from bench.cases import HOODOO, Case
 @dataclass(frozen=True)
 class Run:
     seconds: float
-    sync_seconds: float
-    peak_rss_bytes: int | None
-    output_bytes: int
-    output_files: int
-    floor_seconds: float | None
-    files_skipped: dict[str, float]
+    sync_seconds: float = 0
+    peak_rss_bytes: int | None = None
+    output_bytes: int = 0
+    output_files: int = 0
+    floor_seconds: float | None = None
+    files_skipped: dict[str, float] = field(default_factory=dict)
 
 
 class Results:

@@ -84,3 +84,14 @@ def run_clustering(
         arguments["options"] = ",".join(f"{key}={value}" for key, value in options.items())
     named = "".join(f", {name} => '{value}'" for name, value in arguments.items())
     spark.sql(f"call run_clustering(path => '{table}'{named})").collect()
+
+
+def run_compaction(spark: SparkSession, table: Path, step: str, options: dict[str, str]) -> None:
+    """Calls Hudi's own compaction, however few commits have passed.
+
+    `step` is `schedule`, or `run`, which schedules too unless a plan is pending.
+    """
+    session = spark.newSession()
+    for key, value in (options | {"hoodie.compact.inline.max.delta.commits": "1"}).items():
+        session.conf.set(key, value)
+    session.sql(f"call run_compaction(op => '{step}', path => '{table}')").collect()

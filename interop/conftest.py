@@ -4,10 +4,13 @@ import pytest
 
 from harness.spark import RELEASE_OF_TABLE_VERSION, hudi_on_spark
 
-pytest.register_assert_rewrite("interop.compare", "interop.hoodoo", "interop.java")
+pytest.register_assert_rewrite(
+    "interop.compare", "interop.hoodoo", "interop.skipping", "interop.tracked"
+)
 
 from interop import recipes  # noqa: E402
 from interop.java import Java  # noqa: E402
+from interop.tracked import TrackedTable  # noqa: E402
 
 # The suite's steps are short, so the optimising compiler and a parallel collector only cost time.
 JVM_FLAGS = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=512m", "-XX:+UseSerialGC")
@@ -59,3 +62,11 @@ def java(spark_for, version, tmp_path):
 def written(java, tmp_path):
     """Gives a private copy of the table that Java makes by a recipe."""
     return lambda recipe: recipes.copy_of(recipe, java, tmp_path / "table")
+
+
+@pytest.fixture
+def unwritten(java, tmp_path):
+    """Gives a table that either engine's first write creates, with the given Spark options."""
+    return lambda options, name="sample": TrackedTable(
+        java, tmp_path / name, recipes.BASE | options
+    )

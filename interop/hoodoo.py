@@ -45,14 +45,14 @@ def cluster(table: Path, sort_by: str | None = None, *flags: str) -> timeline.Cl
     return made[0]
 
 
-def cluster_until(table: Path, reached: Callable[[], bool]) -> None:
-    """Lets a clustering run in short steps, and kills it once `reached` holds between two.
+def run_until(reached: Callable[[], bool], *arguments: str | Path) -> None:
+    """Lets a command run in short steps, and kills it once `reached` holds between two.
 
     A step can overshoot, so the caller must look at the state that the table was left in.
     """
     deadline = time.monotonic() + TIMEOUT_SECONDS
     with subprocess.Popen(
-        [hoodoo_binary(), "cluster", table], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [hoodoo_binary(), *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as process:
         try:
             while time.monotonic() < deadline:

@@ -3,15 +3,13 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
-from interop import hoodoo, sample
 from interop.compare import assert_same_rows
 
 Options = dict[str, str]
@@ -20,6 +18,15 @@ METADATA_ON = {"hoodie.metadata.enable": "true"}
 METADATA_OFF = {"hoodie.metadata.enable": "false"}
 SKIPPING_ON = METADATA_ON | {"hoodie.enable.data.skipping": "true"}
 SKIPPING_OFF = METADATA_ON | {"hoodie.enable.data.skipping": "false"}
+COMPACT_NOW = {"hoodie.compact.inline": "true", "hoodie.compact.inline.max.delta.commits": "1"}
+CLUSTER_NOW = {"hoodie.clustering.inline": "true", "hoodie.clustering.inline.max.commits": "1"}
+EAGER_SERVICES = {
+    "hoodie.metadata.compact.max.delta.commits": "2",
+    "hoodie.cleaner.commits.retained": "1",
+    "hoodie.keep.min.commits": "2",
+    "hoodie.keep.max.commits": "3",
+    "hoodie.commits.archival.batch": "1",
+}
 CLEAN_ALL_BUT_NEWEST = {
     "hoodie.cleaner.policy": "KEEP_LATEST_FILE_VERSIONS",
     "hoodie.cleaner.fileversions.retained": "1",
@@ -55,13 +62,13 @@ class Java:
         assert_same_rows(self.collect(frame.select(expected.column_names)), expected)
 
     @contextmanager
-    def row_reader(self) -> Iterator[None]:
-        """Switches Spark from its vectorised Parquet reader to its other one."""
-        self.spark.conf.set("spark.sql.parquet.enableVectorizedReader", "false")
+    def without(self, feature: str) -> Iterator[None]:
+        """Switches off a Spark setting for a while."""
+        self.spark.conf.set(feature, "false")
         try:
             yield
         finally:
-            self.spark.conf.unset("spark.sql.parquet.enableVectorizedReader")
+            self.spark.conf.unset(feature)
 
 
 @dataclass(frozen=True)
@@ -77,41 +84,3 @@ def scan(frame: DataFrame) -> Scan:
     ids = sorted(row.id for row in query.collect())
     source = query._jdf.queryExecution().executedPlan().collectLeaves().head()
     return Scan(ids, source.metrics().apply("numFiles").value(), source.supportsColumnar())
-
-
-@dataclass
-class JavaTable:
-    """A table that Java writes to, with the rows that it should hold by now."""
-
-    java: Java
-    path: Path
-    options: Options = field(default_factory=dict)
-    expected: pa.Table = None
-
-    def write(
-        self, operation: str, rows: pa.Table, options: Options | None = None, tasks: int = 1
-    ) -> None:
-        settings = self.options | (options or {}) | {"hoodie.datasource.write.operation": operation}
-        writer = self.java.frame(rows, tasks).write.format("hudi").options(**settings)
-        writer.mode("append").save(str(self.path))
-        before = rows[:0] if self.expected is None else self.expected
-        kept = before.filter(pc.invert(pc.is_in(before["id"], rows["id"])))
-        self.expected = kept if operation == "delete" else pa.concat_tables([kept, rows])
-
-    def upsert(self, every: int, options: Options | None = None) -> None:
-        """Updates one row in `every`."""
-        chosen = self.expected.sort_by("id").take(list(range(0, self.expected.num_rows, every)))
-        self.write("upsert", sample.updated(chosen), options)
-
-    def load(self, options: Options = METADATA_ON) -> DataFrame:
-        return self.java.load(self.path, options)
-
-    def assert_java_reads(self, options: Options = METADATA_ON) -> None:
-        self.java.assert_reads(self.load(options), self.expected)
-
-    def assert_everyone_reads(self) -> None:
-        """Java through its metadata table and by listing, and hoodoo, whose audit is clean too."""
-        self.assert_java_reads(METADATA_ON)
-        self.assert_java_reads(METADATA_OFF)
-        assert_same_rows(hoodoo.read(self.path), self.expected)
-        hoodoo.verify(self.path)

@@ -23,7 +23,9 @@ def _decimal(precision: int, scale: int) -> tuple[pa.DataType, Draw]:
 
 
 def _micros(chance: random.Random) -> int:
-    return chance.randint(-(10**15), 4 * 10**15)
+    micros = chance.randint(-(10**15), 4 * 10**15)
+    # Flink's reader fails on a fraction of a millisecond before 1970, in files of any writer.
+    return micros if micros > 0 else micros // 1000 * 1000
 
 
 def _few(chance: random.Random) -> range:
@@ -40,6 +42,7 @@ COLUMNS: dict[str, tuple[pa.DataType, Draw]] = {
     "c_float": (pa.float32(), lambda chance: chance.randint(-(2**20), 2**20) / 8),
     "c_double": (pa.float64(), lambda chance: chance.gauss(0, 1e6)),
     "c_decimal_5": _decimal(5, 2),
+    "c_price": (pa.decimal128(10, 2), lambda chance: Decimal(chance.randint(-9, 9)) / 4),
     "c_decimal_15": _decimal(15, 2),
     "c_decimal_30": _decimal(30, 15),
     "c_decimal_38": _decimal(38, 10),
@@ -86,6 +89,11 @@ def rows(ids: range, columns: tuple[str, ...] = NARROW) -> pa.Table:
     return table
 
 
-def updated(table: pa.Table) -> pa.Table:
-    """Later versions of the same rows."""
-    return table.set_column(table.column_names.index("ts"), "ts", pc.add(table["ts"], 1))
+def updated(table: pa.Table, later_by: int = 1) -> pa.Table:
+    """Other versions of the same rows."""
+    table = with_column(table, "ts", pc.add(table["ts"], later_by))
+    return with_column(table, "c_long", pc.bit_wise_xor(table["c_long"], table["ts"]))
+
+
+def with_column(table: pa.Table, name: str, values: pa.Array) -> pa.Table:
+    return table.set_column(table.column_names.index(name), name, values)

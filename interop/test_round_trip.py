@@ -1,18 +1,14 @@
 """Spark writes, hoodoo clusters, and Spark carries on."""
 
-import functools
-import operator
-
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from pyspark.sql import functions as sql
 
 from harness.binary import option_flags
 from interop import hoodoo, recipes, timeline
 from interop.compare import assert_same_rows, assert_sorted
-from interop.java import CLEAN_ALL_BUT_NEWEST, METADATA_ON, SKIPPING_ON, scan
+from interop.java import CLEAN_ALL_BUT_NEWEST, COMPACT_NOW, METADATA_ON, scan
+from interop.skipping import assert_skipping_finds_rows_in_one_file
 
 KEPT_META_COLUMNS = [
     "_hoodie_commit_time",
@@ -40,7 +36,7 @@ def test_java_reads_upserts_and_cleans_a_clustered_table(java, written, recipe, 
             assert_sorted(file, sort_by)
     java.assert_reads(table.load(), lineage)
     table.assert_everyone_reads()
-    with java.row_reader():
+    with java.without("spark.sql.parquet.enableVectorizedReader"):
         # Hudi may choose the reader for itself, so Spark also reads the bare files.
         bare = java.spark.read.parquet(*map(str, clustering.written))
         assert not scan(bare).vectorised
@@ -60,28 +56,6 @@ def two_files_per_partition(inputs):
     data_bytes -= sum(footer.serialized_size for footer in footers)
     target = int(0.62 * data_bytes / len({file.parent for file in inputs}))
     return option_flags({"hoodie.clustering.plan.strategy.target.file.max.bytes": str(target)})
-
-
-def assert_skipping_finds_rows_in_one_file(table):
-    """Each filter asks for the extreme of a unique column, which one file's bounds alone admit."""
-    rows = table.expected
-    (first,) = rows.filter(pc.field("id") == 0).to_pylist()
-    (top,) = rows.filter(pc.field("c_long") == pc.max(rows["c_long"])).to_pylist()
-    frame = table.load(SKIPPING_ON)
-    flat = [field.name for field in rows.schema if not field.type.num_fields]
-    every_column = [sql.col(name) == literal(first[name], frame.schema[name]) for name in flat]
-    filters = [
-        (sql.expr("id <= 0"), first),
-        (sql.expr(f"c_long >= {top['c_long']} and id = {top['id']}"), top),
-        (functools.reduce(operator.and_, every_column), first),
-    ]
-    for condition, row in filters:
-        found = scan(table.load(SKIPPING_ON).where(condition))
-        assert (found.ids, found.files_read) == ([row["id"]], 1), condition
-
-
-def literal(value, field):
-    return sql.lit(value if isinstance(value, bytes) else str(value)).cast(field.dataType)
 
 
 @pytest.mark.parametrize("version", [6, 9])
@@ -108,7 +82,6 @@ def test_java_logs_to_and_compacts_a_clustered_merge_on_read_table(written, sort
     table.assert_java_reads(METADATA_ON | {"hoodie.datasource.query.type": "read_optimized"})
     table.upsert(every=11)
     table.assert_everyone_reads()
-    compact_now = {"hoodie.compact.inline": "true", "hoodie.compact.inline.max.delta.commits": "1"}
-    table.upsert(every=13, options=compact_now)
+    table.upsert(every=13, options=COMPACT_NOW)
     assert max(timeline.completed(table.path, "commit")) > clustering.instant
     table.assert_everyone_reads()

@@ -2,17 +2,12 @@
 
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 from interop import hoodoo, recipes, sample, timeline
+from interop.java import EAGER_SERVICES
 
-EAGER_SERVICES = {
-    "hoodie.metadata.compact.max.delta.commits": "2",
-    "hoodie.cleaner.commits.retained": "1",
-    "hoodie.keep.min.commits": "2",
-    "hoodie.keep.max.commits": "3",
-    "hoodie.commits.archival.batch": "1",
-}
 MOST_COMMITS_UNTIL_ARCHIVAL = 8
 MOST_KILLS = 100
 
@@ -43,7 +38,7 @@ def metadata_committed(table, instant):
     return instant in timeline.completed(timeline.metadata_table(table))
 
 
-def kill_clustering(table, stage):
+def kill(stage, verb, table, *arguments):
     """Leaves the table as a run does that dies at `stage`, and returns that run's instant."""
 
     def at_stage():
@@ -51,7 +46,7 @@ def kill_clustering(table, stage):
 
     untouched = shutil.copytree(table, table.with_name("untouched"))
     for _ in range(MOST_KILLS):
-        hoodoo.cluster_until(table, at_stage)
+        hoodoo.run_until(at_stage, verb, table, *arguments)
         if instants := at_stage():
             return instants[0]
         shutil.rmtree(table)
@@ -62,7 +57,7 @@ def kill_clustering(table, stage):
 @pytest.mark.parametrize("stage", [writing_files, metadata_committed])
 def test_c6_java_carries_on_after_a_killed_run_is_recovered(written, stage):
     table = written(recipes.small)
-    kill_clustering(table.path, stage)
+    kill(stage, "cluster", table.path)
     table.assert_java_reads()
 
     hoodoo.cluster(table.path)
@@ -77,11 +72,27 @@ def test_c6_java_carries_on_after_a_killed_run_is_recovered(written, stage):
 def test_c6_java_carries_on_after_a_killed_run_is_cancelled(written, stage):
     table = written(recipes.small)
     inputs = timeline.data_files(table.path)
-    instant = kill_clustering(table.path, stage)
+    instant = kill(stage, "cluster", table.path)
 
     hoodoo.run("cluster", table.path, "--mode", "cancel", "--instant", instant)
 
     assert not timeline.pending(table.path)
     assert timeline.data_files(table.path) == inputs
     table.upsert(every=5)
+    table.assert_everyone_reads()
+
+
+@pytest.mark.parametrize("stage", [writing_files, metadata_committed])
+@pytest.mark.parametrize("recipe", [recipes.small, recipes.merge_on_read])
+@pytest.mark.parametrize("version", [6, 9])
+def test_java_rolls_back_a_killed_write(written, recipe, stage, tmp_path):
+    table = written(recipe)
+    lost = tmp_path / "lost.parquet"
+    pq.write_table(sample.updated(table.expected, later_by=100), lost)
+    kill(stage, "write", table.path, lost)
+    table.assert_java_reads()
+
+    table.upsert(every=5)
+
+    assert not timeline.pending(table.path)
     table.assert_everyone_reads()

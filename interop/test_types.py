@@ -77,11 +77,16 @@ def test_t8_data_skipping_loses_no_awkward_value(java, written):
 
     assert len(clustering.written) == len(table.expected["part"].unique())
     table.assert_java_reads()
-    for options in (SKIPPING_OFF, SKIPPING_ON):
-        found = {
-            condition: scan(table.load(options).where(condition)).ids for condition in expected
-        }
-        assert found == expected, options
+
+    def found(options):
+        return {condition: scan(table.load(options).where(condition)).ids for condition in expected}
+
+    with java.without("spark.sql.parquet.filterPushdown"):
+        assert found(SKIPPING_ON) == expected
+    # parquet-mr takes -0.0 for less than 0 where Spark does not, in files of any writer.
+    del expected["c_double >= 0"]
+    assert found(SKIPPING_OFF) == expected
+    assert found(SKIPPING_ON) == expected
 
 
 @pytest.mark.parametrize("sort_by", [None, "c_long"], ids=["unsorted", "sorted"])
