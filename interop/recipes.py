@@ -107,10 +107,11 @@ def record_index(table: TrackedTable) -> None:
 
 
 def record_index_per_partition(table: TrackedTable) -> None:
-    """Hudi 1.2.0 fails when a bulk insert creates such a table."""
+    """Hudi 1.2.0 fails to create such a table while it streams writes to the metadata table."""
     table.options |= PARTITIONED | {
         "hoodie.metadata.record.level.index.enable": "true",
         "hoodie.index.type": "RECORD_LEVEL_INDEX",
+        "hoodie.metadata.streaming.write.enabled": "false",
     }
     for ids in (range(300), range(300, 600)):
         table.write("upsert", sample.rows(ids), NEW_FILES)

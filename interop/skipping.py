@@ -18,14 +18,14 @@ def assert_skipping_finds_rows_in_one_file(table: TrackedTable) -> None:
     (first,) = rows.filter(pc.field("id") == 0).to_pylist()
     (top,) = rows.filter(pc.field("c_long") == pc.max(rows["c_long"])).to_pylist()
     frame = table.load(SKIPPING_ON)
-    flat = [field.name for field in rows.schema if not field.type.num_fields]
-    equals = {name: sql.col(name) == _literal(first[name], frame.schema[name]) for name in flat}
-    # Hudi 1.2 skips nothing once a filter names a binary column.
-    assert first["id"] in scan(frame.where(equals.pop("c_binary"))).ids
+    # Hudi 1.2 cannot filter a binary column through statistics, whoever wrote them.
+    unusable = {"c_binary"} if table.java.version == 9 else set()
+    flat = {field.name for field in rows.schema if not field.type.num_fields} - unusable
+    equals = [sql.col(name) == _literal(first[name], frame.schema[name]) for name in sorted(flat)]
     filters = [
         (sql.expr("id <= 0"), first),
         (sql.expr(f"c_long >= {top['c_long']} and id = {top['id']}"), top),
-        (functools.reduce(operator.and_, equals.values()), first),
+        (functools.reduce(operator.and_, equals), first),
     ]
     for condition, row in filters:
         found = scan(table.load(SKIPPING_ON).where(condition))

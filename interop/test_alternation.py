@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from harness.binary import option_flags
 from interop import hoodoo, recipes, sample
 from interop.java import CLUSTER_NOW, COMPACT_NOW, EAGER_SERVICES
 
@@ -33,8 +32,8 @@ HOODOO_SERVICES = {
     "compact": ["compact"],
     "cluster": ["cluster"],
     "sort": ["cluster", "--sort-by", "c_long"],
-    "clean": ["clean", *option_flags({"clean.retain_commits": "1"})],
-    "archive": ["archive", *option_flags(EAGER_SERVICES)],
+    "clean": ["clean", "--retain-commits", "1"],
+    "archive": ["archive", "--min-commits", "2", "--max-commits", "3"],
 }
 # Spark runs its services at the end of a write.
 SPARK_SERVICES = {"compact": COMPACT_NOW, "cluster": CLUSTER_NOW, "archive": EAGER_SERVICES}

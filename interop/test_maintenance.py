@@ -16,7 +16,9 @@ def instants_java_knows(java, table):
     hadoop = java.spark._jsc.hadoopConfiguration()
     builder = hudi.common.table.HoodieTableMetaClient.builder().setBasePath(str(table))
     client = builder.setConf(hudi.hadoop.fs.HadoopFSUtils.getStorageConf(hadoop)).build()
-    timelines = client.getActiveTimeline(), client.getArchivedTimeline()
+    archive = client.getArchivedTimeline()
+    archive.loadCompletedInstantDetailsInMemory()
+    timelines = client.getActiveTimeline(), archive
     instants = [each for part in timelines for each in part.filterCompletedInstants().getInstants()]
     return {each.getTimestamp() if java.version == 6 else each.requestedTime() for each in instants}
 
@@ -90,7 +92,7 @@ def test_java_restores_to_hoodoos_savepoint_after_hoodoo_cleaned(java, written, 
     hoodoo.run("savepoint", table.path, "--instant", saved)
     for every in (4, 5, 7):
         table.upsert_by_hoodoo(every)
-    hoodoo.run("clean", table.path, "-o", "clean.retain_commits=1")
+    hoodoo.run("clean", table.path, "--retain-commits", "1")
 
     java.spark.sql(
         f"call rollback_to_savepoint(path => '{table.path}', instant_time => '{saved}')"
