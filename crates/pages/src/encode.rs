@@ -167,6 +167,15 @@ impl Encoder {
         if !saves_bytes || dictionary_bytes > self.dictionary_bytes {
             return Ok(None);
         }
+        // Spark takes -0 for 0, but skips a chunk by a dictionary in which they differ.
+        let is_minus_zero =
+            |&id: &u32| matches!(entries.get(id as usize), [0, 0, 0, 0x80] | [0, 0, 0, 0, 0, 0, 0, 0x80]);
+        if self.is_for_file
+            && matches!(entries.kind(), Kind::Float | Kind::Double)
+            && used.iter().any(is_minus_zero)
+        {
+            return Ok(None);
+        }
         // Sorted, so that a page's bounds are those of its ids.
         used.sort_unstable_by(|&a, &b| {
             entries.kind().compare(entries.get(a as usize), entries.get(b as usize))

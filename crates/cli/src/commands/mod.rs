@@ -26,6 +26,7 @@ mod archive;
 mod clean;
 pub mod cluster;
 mod compact;
+mod demo;
 mod read;
 mod restore;
 mod rollback;
@@ -35,6 +36,7 @@ mod verify;
 mod write;
 
 commands! {
+    Demo => demo,
     Cluster => cluster,
     Compact => compact,
     Write => write,

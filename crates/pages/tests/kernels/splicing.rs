@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use bytes::Bytes;
 use hoodoo_pages::{Codec, Compression, Edit, Encoder, Error, FileSchema, Picks, Result, patch, splice};
@@ -154,4 +154,15 @@ fn long_footer_values_are_left_unread() {
     let footer = files::footer(&files::file_of(&schema, vec![chunk.unwrap()], &pairs)).unwrap();
     assert_eq!(["a", "b", "c", "d"].map(|key| footer.value(key).unwrap()), ["short", "", "", "last"]);
     assert_eq!((footer.rows(), footer.codec()), (5, Some(Codec::Gzip)));
+}
+
+#[test]
+fn t8_minus_zero_stays_out_of_dictionaries() {
+    for (value, encoding) in [(0.0, Encoding::PLAIN_DICTIONARY), (-0.0, Encoding::PLAIN)] {
+        let batch =
+            RecordBatch::try_from_iter([("x", Arc::new(Float64Array::from(vec![value; 100])) as _)]).unwrap();
+        let schema = Arc::new(FileSchema::new(batch.schema()).unwrap());
+        let file = files::written_by_kernels(&schema, &batch, &Encoder::new(Codec::Gzip.into()));
+        assert_eq!(data_page_encodings(&file), [encoding]);
+    }
 }

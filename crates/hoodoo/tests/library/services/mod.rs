@@ -4,6 +4,7 @@ mod archival;
 mod cleaning;
 mod crashes;
 mod undoing;
+mod with_writes;
 
 use std::collections::BTreeSet;
 
