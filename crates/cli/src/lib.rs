@@ -1,4 +1,4 @@
-//! The `hoodoo` command.
+//! The `hoodoo` command, as a library for the binary and the Python package.
 
 mod allocator;
 mod commands;
@@ -8,7 +8,7 @@ mod output;
 mod removal;
 mod rows;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::Parser;
 use hoodoo::ErrorKind;
@@ -28,21 +28,22 @@ struct Cli {
 
 const EXIT_CODES: &str = "Exit codes: 0 done or nothing to do, 1 failed, 2 wrong usage, 3 conflict or busy (try again), 4 unsupported table";
 
-fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse_from(commands::cluster::respell(std::env::args_os().collect()));
+/// Runs a command line, which starts with the program's name, and returns the exit code.
+pub fn run(arguments: Vec<OsString>) -> u8 {
+    let Cli { command, common } = Cli::parse_from(commands::cluster::respell(arguments));
     output::log_to_stderr();
     match command.run(&common) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         // The reader of our output has all it wants, as `head` does.
-        Err(_) if output::stdout_was_closed() => ExitCode::SUCCESS,
+        Err(_) if output::stdout_was_closed() => 0,
         Err(error) => {
             output::report(&error, common.json);
-            ExitCode::from(match error.kind() {
+            match error.kind() {
                 ErrorKind::Usage => 2,
                 ErrorKind::Conflict => 3,
                 ErrorKind::Unsupported => 4,
                 _ => 1,
-            })
+            }
         }
     }
 }
