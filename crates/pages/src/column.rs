@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::dictionary::Dictionary;
 use crate::error::{Result, damaged};
 use crate::levels::Levels;
-use crate::plain::{Plain, next_value};
+use crate::plain::{Plain, next_value, split_values};
 use crate::schema::{Kind, Leaf};
 
 /// PLAIN values to look at before deciding that a column has too few repeats for a dictionary.
@@ -141,20 +141,57 @@ impl<'a> Column<'a> {
     }
 
     /// Appends the first `count` PLAIN values of `encoded`.
-    pub(crate) fn extend_values(&mut self, mut encoded: &[u8], mut count: usize) -> Result<()> {
-        if let Values::Ids { ids, dictionary } = &mut self.values {
-            let width = self.leaf.kind.width();
-            while count > 0 {
-                let mut rest = encoded;
-                let Some(id) = dictionary.intern(next_value(width, &mut rest)?, ids.len()) else { break };
-                if usize::from(id) == TRIAL_VALUES && ids.len() < TRIAL_VALUES + TRIAL_VALUES / 32 {
-                    break;
-                }
-                ids.push(id);
-                (encoded, count) = (rest, count - 1);
-            }
+    pub(crate) fn extend_values(&mut self, encoded: &[u8], count: usize) -> Result<()> {
+        let (kind, mut rest) = (self.leaf.kind, encoded);
+        let interned = match kind.width() {
+            Some(4) => self.intern(encoded.as_chunks::<4>().0.iter().take(count).map(|value| &value[..])),
+            Some(8) => self.intern(encoded.as_chunks::<8>().0.iter().take(count).map(|value| &value[..])),
+            width => self.intern((0..count).map_while(|_| next_value(width, &mut rest).ok())),
+        };
+        if interned == count {
+            return Ok(());
         }
-        if count == 0 { Ok(()) } else { self.give_up_dictionary()?.extend(encoded, count) }
+        self.give_up_dictionary()?.extend(split_values(kind, encoded, interned)?.1, count - interned)
+    }
+
+    /// Appends `count` values of varying length, which have at most `bytes` in all.
+    pub(crate) fn extend_with<'v>(
+        &mut self,
+        count: usize,
+        bytes: usize,
+        value: impl Fn(usize) -> &'v [u8],
+    ) -> Result<()> {
+        let interned = self.intern((0..count).map(&value));
+        if interned == count {
+            return Ok(());
+        }
+        self.give_up_dictionary()?.extend_with((interned..count).map(value), bytes)
+    }
+
+    /// Appends `count` times one value of varying length.
+    pub(crate) fn extend_repeated(&mut self, value: &[u8], count: usize) -> Result<()> {
+        if let Values::Ids { ids, dictionary } = &mut self.values
+            && let Some(id) = dictionary.intern(value, ids.len())
+        {
+            ids.resize(ids.len() + count, id);
+            return Ok(());
+        }
+        self.give_up_dictionary()?.extend_with(std::iter::repeat_n(value, count), count * value.len())
+    }
+
+    /// Takes `values` for as long as the dictionary pays, and says how many that were.
+    #[inline]
+    fn intern<'v>(&mut self, values: impl Iterator<Item = &'v [u8]>) -> usize {
+        let Values::Ids { ids, dictionary } = &mut self.values else { return 0 };
+        let before = ids.len();
+        for value in values {
+            let Some(id) = dictionary.intern(value, ids.len()) else { break };
+            if usize::from(id) == TRIAL_VALUES && ids.len() < TRIAL_VALUES + TRIAL_VALUES / 32 {
+                break;
+            }
+            ids.push(id);
+        }
+        ids.len() - before
     }
 
     /// Appends the entries `stored_ids` of a stored dictionary.
@@ -185,7 +222,7 @@ impl<'a> Column<'a> {
         Ok(())
     }
 
-    fn give_up_dictionary(&mut self) -> Result<&mut Plain> {
+    pub(crate) fn give_up_dictionary(&mut self) -> Result<&mut Plain> {
         if let Values::Ids { ids, dictionary } = &self.values {
             let mut plain = Plain::new(self.leaf.kind);
             // The dictionary may hold entries of the chunk that overfilled it, which will come again.

@@ -112,6 +112,24 @@ impl Plain {
         Ok(())
     }
 
+    /// Appends values of varying length, which have at most `bytes` in all.
+    #[inline]
+    pub fn extend_with<'v>(
+        &mut self,
+        values: impl ExactSizeIterator<Item = &'v [u8]>,
+        bytes: usize,
+    ) -> Result<()> {
+        self.next_start(bytes + 4 * values.len())?;
+        let Self { data, starts, .. } = self;
+        starts.extend(values.map(|value| {
+            let start = data.len() as u32;
+            data.extend_from_slice(&(value.len() as u32).to_le_bytes());
+            data.extend_from_slice(value);
+            start
+        }));
+        Ok(())
+    }
+
     /// Appends the bytes of a dictionary whose entries vary in length, and returns what
     /// [`Self::extend_from_dictionary`] needs to refer to them.
     pub fn adopt(&mut self, dictionary: &Plain) -> Result<u32> {
@@ -147,16 +165,24 @@ impl Plain {
             (Some(width), Picks::Listed(positions)) => gather_fixed(&self.data, width, positions, page),
             (None, _) => {
                 let (starts, limit) = (picks.of(&self.starts), page.len().saturating_add(limit));
+                // Values that lie end to end are copied together.
+                let mut run = 0..0;
                 for (index, &start) in starts.iter().enumerate() {
-                    if let Some(&ahead) = starts.get(index + PREFETCH_DISTANCE) {
-                        prefetch(&self.data, ahead as usize);
-                        prefetch(&self.data, ahead as usize + 40);
+                    let start = start as usize;
+                    if start != run.end {
+                        if let Some(&ahead) = starts.get(index + PREFETCH_DISTANCE) {
+                            prefetch(&self.data, ahead as usize);
+                            prefetch(&self.data, ahead as usize + 40);
+                        }
+                        page.extend_from_slice(&self.data[run]);
+                        run = start..start;
                     }
-                    page.extend_from_slice(self.prefixed(start));
-                    if page.len() > limit {
+                    run.end = value_end(&self.data, start).unwrap_or(start);
+                    if page.len() + run.len() > limit {
                         return false;
                     }
                 }
+                page.extend_from_slice(&self.data[run]);
             }
         }
         true

@@ -1,11 +1,14 @@
 //! Takes Arrow arrays apart into leaf columns, for data that does not come as usable pages.
 
-use arrow::array::{Array, AsArray};
+use std::borrow::Cow;
+
+use arrow::array::{Array, ArrayData, AsArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
 
 use crate::column::Column;
 use crate::error::{Error, Result};
+use crate::picks::Picks;
 use crate::schema::Kind;
 
 /// The position of a slot that a null or an empty list further out has ended.
@@ -26,6 +29,13 @@ struct Slots {
 pub fn shred(field: &Field, array: &dyn Array, columns: &mut [Column<'_>]) -> Result<()> {
     if !field.data_type().equals_datatype(array.data_type()) {
         return Err(mismatch(field, array));
+    }
+    if let [column] = columns
+        && !field.data_type().is_nested()
+        && array.null_count() == 0
+    {
+        column.levels.extend(array.len(), &[], &[]);
+        return append_values(field, array, &Picks::Range(0..array.len()), column);
     }
     let positions = (0..array.len() as u32).collect();
     let slots = Slots { positions, definitions: vec![0; array.len()], repetitions: Vec::new(), lists: 0 };
@@ -75,10 +85,7 @@ fn descend(
             slots.positions.retain(|&position| position != ENDED);
             let definitions = if slots.positions.len() == count { &[] } else { &slots.definitions[..] };
             column.levels.extend(count, definitions, &slots.repetitions);
-            let plain = plain_values(array, column.leaf.kind, &slots.positions).ok_or_else(|| {
-                Error::Unwritable(format!("column {} holds a value that does not fit its type", field.name()))
-            })?;
-            column.extend_values(&plain, slots.positions.len())
+            append_values(field, array, &Picks::Listed(slots.positions.into()), column)
         }
     }
 }
@@ -107,53 +114,115 @@ impl Slots {
     }
 }
 
-/// The values at `positions` in PLAIN form, or none if one does not fit `kind`.
-fn plain_values(array: &dyn Array, kind: Kind, positions: &[u32]) -> Option<Vec<u8>> {
-    let mut plain = Vec::with_capacity(positions.len() * kind.width().unwrap_or(16));
-    let positions = positions.iter().map(|&position| position as usize);
-    let mut push_with_length = |value: &[u8]| {
-        plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
-        plain.extend_from_slice(value);
-    };
+fn append_values(field: &Field, array: &dyn Array, picks: &Picks<'_>, column: &mut Column<'_>) -> Result<()> {
+    let kind = column.leaf.kind;
+    if kind.must_be_plain() {
+        column.give_up_dictionary()?;
+    }
+    match (kind, array.as_string_opt::<i32>(), array.as_binary_opt::<i32>()) {
+        (Kind::Text, Some(texts), _) => {
+            append_bytes(texts.value_data(), texts.value_offsets(), picks, column)
+        }
+        (Kind::Bytes, _, Some(bytes)) => {
+            append_bytes(bytes.value_data(), bytes.value_offsets(), picks, column)
+        }
+        _ => {
+            let data = array.to_data();
+            let plain = plain_values(array, &data, kind, picks).ok_or_else(|| {
+                Error::Unwritable(format!("column {} holds a value that does not fit its type", field.name()))
+            })?;
+            column.extend_values(&plain, picks.count())
+        }
+    }
+}
+
+fn append_bytes(data: &[u8], offsets: &[i32], picks: &Picks<'_>, column: &mut Column<'_>) -> Result<()> {
+    let between = |from: usize, to: usize| &data[offsets[from] as usize..offsets[to] as usize];
+    let (count, all) = (picks.count(), between(0, offsets.len() - 1));
+    if count == 0 {
+        return Ok(());
+    }
+    // Hudi's commit time and partition path are the same in every row.
+    let first = between(0, 1);
+    let is_constant = all[first.len()..] == all[..all.len() - first.len()]
+        && offsets.windows(2).all(|ends| (ends[1] - ends[0]) as usize == first.len());
+    match picks {
+        _ if is_constant => column.extend_repeated(first, count),
+        Picks::Range(range) => {
+            column.extend_with(count, all.len(), |nth| between(range.start + nth, range.start + nth + 1))
+        }
+        Picks::Listed(listed) => column
+            .extend_with(count, all.len(), |nth| between(listed[nth] as usize, listed[nth] as usize + 1)),
+    }
+}
+
+/// The picked values in PLAIN form, or none if one does not fit `kind`. `data` is that of `array`.
+fn plain_values<'a>(
+    array: &dyn Array,
+    data: &'a ArrayData,
+    kind: Kind,
+    picks: &Picks<'_>,
+) -> Option<Cow<'a, [u8]>> {
+    let positions = (0..picks.count()).map(|nth| match picks {
+        Picks::Range(range) => range.start + nth,
+        Picks::Listed(listed) => listed[nth] as usize,
+    });
+    let mut plain = Vec::new();
     match kind {
+        Kind::Text | Kind::Bytes => return None,
         Kind::Boolean => {
             let array = array.as_boolean_opt()?;
             plain.extend(positions.map(|position| u8::from(array.value(position))));
-        }
-        Kind::Text => {
-            let array = array.as_string_opt::<i32>()?;
-            positions.for_each(|position| push_with_length(array.value(position).as_bytes()));
-        }
-        Kind::Bytes => {
-            let array = array.as_binary_opt::<i32>()?;
-            positions.for_each(|position| push_with_length(array.value(position)));
         }
         Kind::Fixed(_) => {
             let array = array.as_fixed_size_binary_opt()?;
             positions.for_each(|position| plain.extend_from_slice(array.value(position)));
         }
         Kind::Int32 | Kind::Int64 | Kind::Float | Kind::Double | Kind::Decimal(_) | Kind::DecimalBytes => {
-            let (data, width) = (array.to_data(), array.data_type().primitive_width()?);
+            let width = array.data_type().primitive_width()?;
             let bytes = &data.buffers().first()?[data.offset() * width..];
+            let numbers = positions.map(|position| &bytes[position * width..][..width]);
             match kind {
+                Kind::Decimal(stored @ 1..=16) if width == 16 => {
+                    plain = narrowed_decimals(&picks.of(bytes.as_chunks().0), stored)?;
+                }
                 Kind::Decimal(stored) => {
-                    for position in positions {
-                        push_decimal(&bytes[position * width..][..width], stored, &mut plain)?;
+                    for number in numbers {
+                        push_decimal(number, stored, &mut plain)?;
                     }
                 }
                 Kind::DecimalBytes => {
-                    positions.for_each(|position| {
-                        push_with_length(&shortest_decimal(&bytes[position * width..][..width]))
-                    });
+                    for value in numbers.map(shortest_decimal) {
+                        plain.extend((value.len() as u32).to_le_bytes().into_iter().chain(value));
+                    }
                 }
-                _ if width == 4 => {
-                    positions.for_each(|at| plain.extend_from_slice(&bytes.as_chunks::<4>().0[at]))
-                }
-                _ => positions.for_each(|at| plain.extend_from_slice(&bytes.as_chunks::<8>().0[at])),
+                _ if width == 4 => return Some(picked::<4>(bytes, picks)),
+                _ => return Some(picked::<8>(bytes, picks)),
             }
         }
     }
-    Some(plain)
+    Some(plain.into())
+}
+
+fn picked<'a, const WIDTH: usize>(bytes: &'a [u8], picks: &Picks<'_>) -> Cow<'a, [u8]> {
+    match picks.of(bytes.as_chunks::<WIDTH>().0) {
+        Cow::Borrowed(values) => values.as_flattened().into(),
+        Cow::Owned(values) => values.into_flattened().into(),
+    }
+}
+
+/// Little-endian numbers as `width` big-endian bytes each, if all fit.
+fn narrowed_decimals(numbers: &[[u8; 16]], width: usize) -> Option<Vec<u8>> {
+    // Each store is of 16 bytes, and the next overwrites what was too much.
+    let (mut plain, mut all_fit) = (vec![0; numbers.len() * width + 16], true);
+    let spare_bits = 128 - 8 * width;
+    for (nth, &number) in numbers.iter().enumerate() {
+        let number = i128::from_le_bytes(number);
+        all_fit &= number << spare_bits >> spare_bits == number;
+        plain[nth * width..][..16].copy_from_slice(&(number << spare_bits).to_be_bytes());
+    }
+    plain.truncate(numbers.len() * width);
+    all_fit.then_some(plain)
 }
 
 /// Appends a little-endian number as `width` big-endian bytes, if it fits.

@@ -18,7 +18,7 @@ pub(crate) use self::definition::written_by_flink;
 use self::partition::PathRule;
 pub use self::partition::{Partitions, check_partition_path};
 use self::record::KeyRule;
-pub(crate) use self::record::spell_record_keys;
+pub(crate) use self::record::{row_numbers, spell_record_keys};
 use crate::error::Result;
 use crate::options::Options;
 use crate::schema::TableSchema;
@@ -88,7 +88,7 @@ impl KeyGenerator {
         let rule = &self.keys.likeliest;
         let mut keys = match self.has_key_fields() {
             true => rule.keys(batch)?,
-            false => record::generated(instant, first_row, batch.num_rows())?,
+            false => row_numbers(instant, first_row, batch.num_rows())?,
         };
         let (partitions, mut bad_rows) = self.paths.likeliest.partitions(batch)?;
         if keys.null_count() > 0 || !bad_rows.is_empty() {

@@ -50,6 +50,9 @@ impl Partitions {
 
     /// The rows of each path, in order.
     pub fn rows(&self) -> Vec<Vec<u32>> {
+        if self.paths.len() == 1 {
+            return vec![(0..self.of_row.len() as u32).collect()];
+        }
         let mut rows = vec![Vec::new(); self.paths.len()];
         (0..).zip(&self.of_row).for_each(|(row, &at)| rows[at as usize].push(row));
         rows

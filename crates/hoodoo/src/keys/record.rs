@@ -1,6 +1,6 @@
 //! Record keys: one field's value, `name:value` pairs, or a generated number.
 
-use arrow::array::{ArrayRef, NullBufferBuilder, RecordBatch, StringArray, UInt64Array};
+use arrow::array::{ArrayRef, NullBufferBuilder, RecordBatch, StringArray};
 use arrow::buffer::OffsetBuffer;
 use hoodoo_format::bucket::{EMPTY_PART, NULL_PART};
 
@@ -55,11 +55,33 @@ pub(crate) fn spell_record_keys(parts: &[(&str, ArrayRef)]) -> Result<StringArra
     spell(parts, parts.len() > 1, Spelling::default())
 }
 
-/// `<instant>_<task>_<row>`, as Spark's `AutoRecordGenWrapperKeyGenerator` makes them.
-pub(super) fn generated(instant: &str, first_row: u64, rows: usize) -> Result<StringArray> {
-    let numbers: ArrayRef = std::sync::Arc::new(UInt64Array::from_iter_values((first_row..).take(rows)));
-    let numbers = Texts::Numbers(super::text::whole_numbers(&numbers)?);
-    concatenate(&[(format!("{instant}_0_"), numbers)])
+/// `<instant>_<task>_<row>`: Hudi's sequence numbers, and the keys that Spark generates.
+pub(crate) fn row_numbers(instant: &str, first_row: u64, rows: usize) -> Result<StringArray> {
+    let (mut bytes, mut lengths) = (Vec::new(), Vec::with_capacity(rows));
+    let (mut row, end) = (first_row, first_row + rows as u64);
+    // A hundred numbers differ only in their last two digits.
+    while row < end {
+        let text = format!("{instant}_0_{row}");
+        let count = if row < 100 { 1 } else { (100 - row % 100).min(end - row) };
+        let (start, mut filled) = (bytes.len(), 1);
+        bytes.extend_from_slice(text.as_bytes());
+        while filled < count as usize {
+            let copies = filled.min(count as usize - filled);
+            bytes.extend_from_within(start..start + copies * text.len());
+            filled += copies;
+        }
+        for (last, copy) in ((row % 100) as u8..).zip(bytes[start..].chunks_exact_mut(text.len())).skip(1) {
+            copy[text.len() - 2..].copy_from_slice(&[b'0' + last / 10, b'0' + last % 10]);
+        }
+        lengths.extend(std::iter::repeat_n(text.len(), count as usize));
+        row += count;
+    }
+    let offsets = OffsetBuffer::try_from_lengths(lengths).map_err(|_| too_long())?;
+    Ok(StringArray::try_new(offsets, bytes.into(), None)?)
+}
+
+fn too_long() -> Error {
+    Error::failed("a batch's keys exceed 2 GiB")
 }
 
 fn spell(parts: &[(&str, ArrayRef)], names_fields: bool, spelling: Spelling) -> Result<StringArray> {
@@ -100,7 +122,7 @@ fn concatenate(parts: &[(String, Texts)]) -> Result<StringArray> {
             bytes.extend_from_slice(text.as_bytes());
         }
         valid.append(has_value);
-        ends.push(i32::try_from(bytes.len()).map_err(|_| Error::failed("a batch's keys exceed 2 GiB"))?);
+        ends.push(i32::try_from(bytes.len()).map_err(|_| too_long())?);
     }
     Ok(StringArray::try_new(OffsetBuffer::new(ends.into()), bytes.into(), valid.finish())?)
 }

@@ -1,15 +1,14 @@
 //! The stage that gives rows their meta columns, and sets aside the ones that cannot have any.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, SchemaRef};
 
 use crate::error::Result;
 use crate::input::{Fault, InputBatch, Rejects};
-use crate::keys::{KeyGenerator, Partitions};
+use crate::keys::{KeyGenerator, Partitions, row_numbers};
 use crate::schema::{META_COLUMNS, field_path};
 
 /// Rows in the file's schema, with the partition of each.
@@ -47,8 +46,12 @@ impl Labeller<'_> {
         let mut columns = vec![new_null_array(&DataType::Utf8, count); META_COLUMNS.len()];
         if self.fills_meta_columns {
             let times = StringArray::new_repeated(self.instant, count);
-            let filled =
-                [times, self.sequence_numbers(first_row, count), labels.keys, labels.partitions.column()];
+            let filled = [
+                times,
+                row_numbers(self.instant, first_row, count)?,
+                labels.keys,
+                labels.partitions.column(),
+            ];
             columns.splice(..filled.len(), filled.map(|column| Arc::new(column) as ArrayRef));
         }
         // Partition columns that only the paths hold come last, and are left off.
@@ -78,16 +81,5 @@ impl Labeller<'_> {
                 nulls.map(|nulls| Vec::from_iter((!nulls.inner()).set_indices())).unwrap_or_default();
             null_rows.into_iter().map(move |row| (row, name, "the ordering field needs a value"))
         })
-    }
-
-    fn sequence_numbers(&self, first_row: u64, count: usize) -> StringArray {
-        let prefix = format!("{}_0_", self.instant);
-        let mut numbers = StringBuilder::with_capacity(count, count * (prefix.len() + 8));
-        for number in (first_row..).take(count) {
-            // Writing to a builder cannot fail.
-            let _ = numbers.write_str(&prefix).and_then(|()| write!(numbers, "{number}"));
-            numbers.append_value("");
-        }
-        numbers.finish()
     }
 }
