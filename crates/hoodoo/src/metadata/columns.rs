@@ -153,8 +153,16 @@ impl IndexedColumn {
             DataType::Int64 | DataType::Time64(_) | DataType::Timestamp(..) => {
                 Wrapped::Long(i64::from_le_bytes(self.sized(plain)?))
             }
-            DataType::Float32 => Wrapped::Float(f32::from_le_bytes(self.sized(plain)?)),
-            DataType::Float64 => Wrapped::Double(f64::from_le_bytes(self.sized(plain)?)),
+            // NaN becomes infinity. Spark caches the statistics in batches whose own bounds ignore
+            // NaN, so with NaN as a bound it would skip the file's ordinary numbers too.
+            DataType::Float32 => Wrapped::Float(match f32::from_le_bytes(self.sized(plain)?) {
+                bound if bound.is_nan() => f32::INFINITY,
+                bound => bound,
+            }),
+            DataType::Float64 => Wrapped::Double(match f64::from_le_bytes(self.sized(plain)?) {
+                bound if bound.is_nan() => f64::INFINITY,
+                bound => bound,
+            }),
             DataType::Utf8 => Wrapped::String(text_bound(plain, side)),
             DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) if !typed => {
                 let rescaled = rescale(self.decimal(plain)?, scale, side);

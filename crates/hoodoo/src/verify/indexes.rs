@@ -270,7 +270,7 @@ impl<'a> Verdict<'a> {
                         let problem =
                             format!("they say {}, and the rows have {}", summary(stored), summary(real));
                         let kind = match record {
-                            _ if has_nan(real) => Kind::NanStats,
+                            _ if may_have_nan(real) => Kind::NanStats,
                             Record::PartitionStats(_) if real.is_binary() => Kind::BinaryStats,
                             _ => Kind::MetadataStats,
                         };
@@ -294,10 +294,11 @@ impl<'a> Verdict<'a> {
     }
 }
 
-fn has_nan(stats: &Stats) -> bool {
+/// Infinity is the bound of NaN.
+fn may_have_nan(stats: &Stats) -> bool {
     match stats.bounds {
-        Some((_, Wrapped::Float(max))) => max.is_nan(),
-        Some((_, Wrapped::Double(max))) => max.is_nan(),
+        Some((_, Wrapped::Float(max))) => max == f32::INFINITY,
+        Some((_, Wrapped::Double(max))) => max == f64::INFINITY,
         _ => false,
     }
 }

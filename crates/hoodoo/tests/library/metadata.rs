@@ -225,7 +225,7 @@ fn an_upgraded_table_keeps_its_version_1_statistics_and_its_choice_of_columns() 
 }
 
 #[test]
-fn nan_is_the_upper_bound() {
+fn t8_infinity_is_the_upper_bound_of_nan() {
     let mut table = TestTable::cow(9, &columns("id long, x double"));
     table
         .commit()
@@ -233,10 +233,7 @@ fn nan_is_the_upper_bound() {
         .base("", &file_id(2), json!([[2, -1.5]]))
         .complete();
     let bounds = file_stats(&clustered(table.with_metadata(&[COLUMN_STATS])), "", "x").bounds;
-    assert!(
-        matches!(bounds, Some((Wrapped::Double(-1.5), Wrapped::Double(max))) if max.is_nan()),
-        "{bounds:?}"
-    );
+    assert_eq!(bounds, Some((Wrapped::Double(-1.5), Wrapped::Double(f64::INFINITY))));
 }
 
 #[test]
