@@ -246,7 +246,7 @@ impl Buckets {
                     }
                 }
             }
-            sink(Routed { batch, parts: parts.finish(), keys_are_distinct: false })?;
+            sink(Routed { batch, parts: parts.finish() })?;
         }
         Ok(())
     }

@@ -125,10 +125,6 @@ impl KeyTable {
     pub fn versions(&self, first: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(first), |&at| Some(self.next[at as usize]).filter(|&next| next != NONE))
     }
-
-    pub fn has_repeats(&self) -> bool {
-        self.firsts.len() < self.entries.len()
-    }
 }
 
 /// Enough about the incoming keys to pass over files whose key range holds none of them.

@@ -103,12 +103,12 @@ pub(super) fn look_up(
         lookup.list_slices()?;
     }
     let shards = bytes.div_ceil((memory_bytes / 8 * 3).clamp(1, LARGEST_SHARD_BYTES)).min(count) as usize;
-    let (placements, has_repeats) = match shards {
+    let placements = match shards {
         0 | 1 => lookup.in_memory(entries.into_batches(), records)?,
         _ => lookup.in_shards(entries.into_batches(), records, shards, count)?,
     };
     let slices = lookup.numbered.slices.into_iter().map(|(slice, _)| slice).collect();
-    Ok(Located { rows: rows.into_batches(), placements, slices, keys_are_distinct: !has_repeats })
+    Ok(Located { rows: rows.into_batches(), placements, slices })
 }
 
 impl Lookup<'_> {
@@ -174,14 +174,14 @@ impl Lookup<'_> {
         !slice.logs.is_empty() || (is_move && self.referee.orders_stored())
     }
 
-    fn in_memory(&mut self, entries: Batches, records: Option<&RecordIndex>) -> Result<(Placements, bool)> {
-        let Some(table) = self.table(entries)? else { return Ok((Placements::from(Vec::new()), false)) };
+    fn in_memory(&mut self, entries: Batches, records: Option<&RecordIndex>) -> Result<Placements> {
+        let Some(table) = self.table(entries)? else { return Ok(Vec::new().into()) };
         let mentions = match records {
             Some(records) => self.ask(records, &table)?,
             None => self.probe(&table)?,
         };
         let sightings = self.clarify(&table, mentions)?;
-        Ok((self.place(&table, sightings)?.into(), table.has_repeats()))
+        Ok(self.place(&table, sightings)?.into())
     }
 
     /// Takes every mention for a live row, which only matters to keys that [`Self::clarify`] looks at again.
@@ -288,7 +288,7 @@ impl Lookup<'_> {
         records: Option<&RecordIndex>,
         count: usize,
         rows: u64,
-    ) -> Result<(Placements, bool)> {
+    ) -> Result<Placements> {
         let (index, buffer_bytes) = (self.index, self.memory_bytes / 4);
         let new_shards = || Shards::new(count, buffer_bytes, index.spill_dir.as_deref());
         let mut incoming = new_shards()?;
@@ -298,7 +298,7 @@ impl Lookup<'_> {
         let incoming = incoming.finish()?;
         let stored = self.deal_stored(new_shards()?)?;
 
-        let (mut placed, mut has_repeats) = (new_shards()?, false);
+        let mut placed = new_shards()?;
         let rows_per_shard = rows.div_ceil(count as u64);
         for (incoming, stored) in incoming.into_iter().zip(stored) {
             let Some(table) = self.table(incoming)? else { continue };
@@ -312,9 +312,8 @@ impl Lookup<'_> {
             for placements in self.place(&table, sightings)?.chunks(SPILLED_ROWS) {
                 placed.push(Placements::to_batch(placements)?, |at| placements[at].row / rows_per_shard)?;
             }
-            has_repeats |= table.has_repeats();
         }
-        Ok((Placements::from_shards(placed.finish()?), has_repeats))
+        Ok(Placements::from_shards(placed.finish()?))
     }
 
     fn deal(&self, entries: &Entries, shards: &mut Shards) -> Result<()> {

@@ -116,8 +116,6 @@ pub struct Routed {
     pub batch: RecordBatch,
     /// Its rows, by group.
     pub parts: Vec<Part>,
-    /// Whether it is known that no key comes twice in the whole write.
-    pub keys_are_distinct: bool,
 }
 
 /// A table's index, as of one view.
@@ -202,3 +200,6 @@ fn meta_column(batch: &RecordBatch, at: usize) -> Result<&StringArray> {
     let column = batch.columns().get(at).and_then(|column| column.as_string_opt());
     column.ok_or_else(|| Error::failed("rows came to the index without their meta columns"))
 }
+
+#[cfg(test)]
+mod tests;

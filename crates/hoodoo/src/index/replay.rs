@@ -78,7 +78,6 @@ pub(super) struct Located {
     pub placements: Placements,
     /// By their numbers in the placements.
     pub slices: Vec<FileSlice>,
-    pub keys_are_distinct: bool,
 }
 
 impl Located {
@@ -120,7 +119,7 @@ impl Located {
                 parts.add(&groups, group, role, in_batch);
             }
             start = end;
-            sink(Routed { batch, parts: parts.finish(), keys_are_distinct: self.keys_are_distinct })?;
+            sink(Routed { batch, parts: parts.finish() })?;
         }
         Ok(())
     }

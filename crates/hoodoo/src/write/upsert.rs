@@ -84,7 +84,7 @@ impl Upsert<'_> {
         };
         let (mut groups, mut targets) = (Vec::new(), HashMap::<String, HashMap<String, usize>>::new());
         let mut buffers = Buffers::new(job.memory.buffers(), job.spill_dir);
-        let sink = |Routed { batch, parts, .. }: Routed| {
+        let sink = |Routed { batch, parts }: Routed| {
             let mut target_of = |group: &Arc<Group>| {
                 let known = targets.get(&group.partition).and_then(|ids| ids.get(&group.file_id)).copied();
                 known.unwrap_or_else(|| {

@@ -4,6 +4,7 @@
 mod compacting;
 mod conforming;
 mod damaged_slices;
+mod indexes;
 mod input;
 mod large_slices;
 mod merging;
@@ -12,6 +13,7 @@ mod metadata_upkeep;
 mod other_writers;
 mod planning;
 mod recovery;
+mod resizing;
 mod rewriting;
 mod runs;
 mod services;

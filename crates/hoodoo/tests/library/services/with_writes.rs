@@ -10,24 +10,38 @@ use crate::writes::{created, every_kind, operation, put};
 
 const CITIES: [&str; 2] = ["oslo", "rome"];
 const RECORD_INDEX: (&str, &str) = ("index.type", "GLOBAL_RECORD_LEVEL_INDEX");
-const TIGHT: Settings = &[("clean.retain_commits", "2"), ("archive.min_commits", "3"), ("archive.max_commits", "4")];
+const TIGHT: Settings =
+    &[("clean.retain_commits", "2"), ("archive.min_commits", "3"), ("archive.max_commits", "4")];
 
 /// The step at which each key was last written.
 type Model = BTreeMap<usize, usize>;
+
+/// Set `HOODOO_SEED` to play other games.
+fn seed() -> u64 {
+    std::env::var("HOODOO_SEED").map_or(0, |seed| seed.parse().unwrap())
+}
 
 fn row(id: usize, step: usize) -> Value {
     json!([id, CITIES[id % 2], step, "x"])
 }
 
 fn texts(model: &Model) -> Vec<String> {
-    let mut rows: Vec<_> = model.iter().map(|(id, step)| format!("{id}|{}|{step}|x", CITIES[id % 2])).collect();
+    let mut rows: Vec<_> =
+        model.iter().map(|(id, step)| format!("{id}|{}|{step}|x", CITIES[id % 2])).collect();
     rows.sort_unstable();
     rows
 }
 
-fn write_randomly(table: &TestTable, model: &mut Model, step: usize, random: &mut fastrand::Rng, settings: Settings) {
+fn write_randomly(
+    table: &TestTable,
+    model: &mut Model,
+    step: usize,
+    random: &mut fastrand::Rng,
+    settings: Settings,
+) {
     let ids = BTreeSet::from([random.usize(..8), random.usize(..8)]);
-    let name = ["upsert", "upsert", "upsert", "upsert", "delete", "insert_overwrite", "delete_partition"][random.usize(..7)];
+    let name = ["upsert", "upsert", "upsert", "upsert", "delete", "insert_overwrite", "delete_partition"]
+        [random.usize(..7)];
     put(table, ids.iter().map(|&id| row(id, step)).collect(), &[settings, &[operation(name)]].concat());
     match name {
         "upsert" => {}
@@ -54,8 +68,8 @@ fn wander_off_and_restore(kind: Settings, seed: u64) {
             }
             _ if random.usize(..5) == 0 => {
                 let quiet = [kind, &[("hoodie.table.services.enabled", "false")]].concat();
-put(&table, json!([row(9, step), row(0, step)]), &quiet);
-roll_back(&table.open(), Target::Latest).unwrap();
+                put(&table, json!([row(9, step), row(0, step)]), &quiet);
+                roll_back(&table.open(), Target::Latest).unwrap();
             }
             _ => write_randomly(&table, &mut model, step, &mut random, &settings),
         }
@@ -93,4 +107,3 @@ fn a_clean_with_no_retention_keeps_what_the_last_write_was_told_to() {
     put(&table, json!([row(0, 1)]), &[("clean.retain_commits", "40")]);
     assert_eq!(clean(&table, &[]).retention.commits, Some(40));
 }
-fn seed() -> u64 { std::env::var("SEED").map_or(0, |s| s.parse().unwrap()) }
