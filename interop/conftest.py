@@ -10,6 +10,7 @@ pytest.register_assert_rewrite(
 
 from interop import recipes  # noqa: E402
 from interop.java import Java  # noqa: E402
+from interop.sampling import mark_unsampled_as_long  # noqa: E402
 from interop.tracked import TrackedTable  # noqa: E402
 
 # The suite's steps are short, so the optimising compiler and a parallel collector only cost time.
@@ -21,7 +22,8 @@ def pytest_collection_modifyitems(items):
     """Marks the tests that need Spark, and orders them so that each release starts once."""
     for item in items:
         if "java" in item.fixturenames:
-            item.add_marker("java")
+            item.add_marker(pytest.mark.java(version=item.callspec.params["version"]))
+    mark_unsampled_as_long(items)
     items.sort(
         key=lambda item: item.callspec.params["version"] if "java" in item.fixturenames else 0
     )

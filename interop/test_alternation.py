@@ -10,6 +10,8 @@ import pytest
 from interop import hoodoo, recipes, sample
 from interop.java import CLUSTER_NOW, COMPACT_NOW, EAGER_SERVICES
 
+pytestmark = pytest.mark.sampled(6, 8, 9)
+
 SEED = os.environ.get("HOODOO_SEED", "1")
 # Spark's steps are the slow ones. In a round it takes one, and hoodoo three.
 ROUNDS = int(os.environ.get("HOODOO_ROUNDS", "3"))
@@ -39,8 +41,9 @@ HOODOO_SERVICES = {
 SPARK_SERVICES = {"compact": COMPACT_NOW, "cluster": CLUSTER_NOW, "archive": EAGER_SERVICES}
 
 
-@pytest.mark.parametrize(("kind", "index"), KINDS)
-def test_both_engines_agree_with_the_model_after_every_step(unwritten, version, kind, index):
+@pytest.mark.parametrize("kind_and_index", KINDS, ids="-".join)
+def test_both_engines_agree_with_the_model_after_every_step(unwritten, version, kind_and_index):
+    kind, index = kind_and_index
     table = unwritten(recipes.PARTITIONED | TABLE_TYPES[kind] | INDEXES[index])
     game = Game(table, kind, index, random.Random(f"{SEED} {version} {kind} {index}"))
 

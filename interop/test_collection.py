@@ -9,6 +9,8 @@ from interop import collection, hoodoo, timeline
 from interop.compare import assert_same_rows, assert_sorted
 from interop.java import METADATA_ON
 
+pytestmark = pytest.mark.sampled(6, 8, 9)
+
 LANCE = "cow_v9_lance_nonpartitioned"
 CONSISTENT_HASHING = "java_v9_consistent_hashing"
 OLD = [name for name in collection.NAMES if name.startswith("old_")]

@@ -6,6 +6,8 @@ import pytest
 from interop import hoodoo, sample
 from interop.compare import assert_same_rows
 
+pytestmark = pytest.mark.sampled(6, 9)
+
 KEY = "hoodie.datasource.write.recordkey.field"
 PARTITION = "hoodie.datasource.write.partitionpath.field"
 GENERATOR = "hoodie.datasource.write.keygenerator.class"

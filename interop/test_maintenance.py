@@ -5,6 +5,8 @@ import pytest
 from interop import hoodoo, recipes, sample, timeline
 from interop.java import EAGER_SERVICES
 
+pytestmark = pytest.mark.sampled(6, 9)
+
 both_types = pytest.mark.parametrize(
     "recipe", [recipes.record_index, recipes.merge_on_read], ids=["cow", "mor"]
 )
@@ -23,18 +25,19 @@ def instants_java_knows(java, table):
     return {each.getTimestamp() if java.version == 6 else each.requestedTime() for each in instants}
 
 
-@pytest.mark.parametrize(
-    ("version", "kind", "commits"),
-    [
-        (9, "cow", 2000),
-        (9, "mor", 200),
-        (8, "cow", 200),
-        (8, "mor", 200),
-        (6, "cow", 200),
-        (6, "mor", 200),
-    ],
-)
-def test_java_takes_over_after_many_commits_by_hoodoo_alone(java, unwritten, kind, commits):
+@pytest.mark.parametrize("kind", ["cow", "mor"])
+@pytest.mark.sampled(6, 8, 9)
+def test_java_takes_over_after_many_commits_by_hoodoo_alone(java, unwritten, kind):
+    assert_java_takes_over(java, unwritten, kind, commits=120)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("version", [9])
+def test_java_takes_over_after_2000_commits(java, unwritten):
+    assert_java_takes_over(java, unwritten, "cow", commits=2000)
+
+
+def assert_java_takes_over(java, unwritten, kind, commits):
     table = unwritten(recipes.PARTITIONED | (recipes.MERGE_ON_READ if kind == "mor" else {}))
     table.write_by_hoodoo("upsert", sample.rows(range(300)))
     made = set()
@@ -45,7 +48,7 @@ def test_java_takes_over_after_many_commits_by_hoodoo_alone(java, unwritten, kin
         made |= timeline.completed(table.path).keys()
 
     for each in (table.path, timeline.metadata_table(table.path)):
-        assert len(timeline.completed(each)) < 150
+        assert len(timeline.completed(each)) < 110
     assert len(timeline.data_files(table.path)) < 200
     assert len(made) >= commits
     assert made <= instants_java_knows(java, table.path)

@@ -8,6 +8,8 @@ from harness.spark import run_clustering
 from interop import hoodoo, recipes, timeline
 from interop.compare import assert_sorted
 
+pytestmark = pytest.mark.sampled(6, 9)
+
 FLINK_STRATEGY = {
     "strategyClassName": (
         "org.apache.hudi.client.clustering.run.strategy.JavaSortAndSizeExecutionStrategy"

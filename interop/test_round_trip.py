@@ -10,6 +10,8 @@ from interop.compare import assert_same_rows, assert_sorted
 from interop.java import CLEAN_ALL_BUT_NEWEST, COMPACT_NOW, METADATA_ON, scan
 from interop.skipping import assert_skipping_finds_rows_in_one_file
 
+pytestmark = pytest.mark.sampled(6, 9)
+
 KEPT_META_COLUMNS = [
     "_hoodie_commit_time",
     "_hoodie_commit_seqno",

@@ -8,6 +8,8 @@ import pytest
 from interop import hoodoo, recipes, sample, timeline
 from interop.java import EAGER_SERVICES
 
+pytestmark = pytest.mark.sampled(6, 9)
+
 MOST_COMMITS_UNTIL_ARCHIVAL = 8
 MOST_KILLS = 100
 

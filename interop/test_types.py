@@ -6,6 +6,8 @@ import pytest
 from interop import hoodoo, recipes, timeline
 from interop.java import SKIPPING_OFF, SKIPPING_ON, scan
 
+pytestmark = pytest.mark.sampled(6, 9)
+
 # Spark gets `= NaN` and `>= 0` wrong on Java's own files: see docs/testing.md.
 AWKWARD_FILTERS = [
     "c_double > 100",

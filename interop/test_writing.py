@@ -10,6 +10,8 @@ from interop import hoodoo, recipes, sample, timeline
 from interop.java import COMPACT_NOW, METADATA_ON
 from interop.skipping import assert_skipping_finds_rows_in_one_file
 
+pytestmark = pytest.mark.sampled(6, 9)
+
 SPARK_DUAL_WRITES = {
     "hoodie.clustering.updates.strategy": (
         "org.apache.hudi.client.clustering.update.strategy."
