@@ -11,6 +11,7 @@ from pyspark.sql import SparkSession
 
 from harness import CORES
 from harness.cache import maven_jar
+from harness.servers import S3
 
 # A newer release upgrades a table when it writes to it, so each version has its own judge.
 RELEASE_OF_TABLE_VERSION = {6: "0.15.0", 8: "1.0.2", 9: "1.2.0"}
@@ -47,13 +48,19 @@ def hudi_bundle(release: str) -> Path:
 
 
 @contextmanager
-def hudi_on_spark(release: str, memory: str, *jvm_flags: str) -> Iterator[SparkSession]:
+def hudi_on_spark(
+    release: str, memory: str, *jvm_flags: str, s3: S3 | None = None
+) -> Iterator[SparkSession]:
     """Runs one release of Hudi in a JVM of its own. A process can have one at a time."""
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", HUDI_CONF_DIR=str(_CONFIG))
+    os.environ.update(
+        SPARK_LOCAL_IP="127.0.0.1", HUDI_CONF_DIR=str(_CONFIG), AWS_EC2_METADATA_DISABLED="true"
+    )
+    jars = [hudi_bundle(release), *(s3.spark_jars() if s3 else [])]
     with tempfile.TemporaryDirectory(prefix="hoodoo-spark-") as scratch:
         settings = _SETTINGS | {
+            **(s3.spark_settings() if s3 else {}),
             "spark.driver.memory": memory,
-            "spark.driver.extraClassPath": str(hudi_bundle(release)),
+            "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
             "spark.driver.extraJavaOptions": " ".join(_JVM_FLAGS + jvm_flags),
             "spark.local.dir": scratch,
             "spark.sql.warehouse.dir": f"{scratch}/warehouse",

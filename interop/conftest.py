@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness import servers
 from harness.spark import RELEASE_OF_TABLE_VERSION, hudi_on_spark
 
 pytest.register_assert_rewrite(
@@ -37,7 +38,22 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="session")
-def spark_for():
+def s3():
+    with servers.minio() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def zk():
+    with servers.zookeeper() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def spark_for(request):
+    """Spark can use `s3a://` if any test of the run has both the `java` and the `s3` fixture."""
+    needs_s3 = any({"java", "s3"} <= set(item.fixturenames) for item in request.session.items)
+    s3 = request.getfixturevalue("s3") if needs_s3 else None
     running = {}
     with ExitStack() as jvm:
 
@@ -46,7 +62,9 @@ def spark_for():
                 jvm.close()
                 running.clear()
                 release = RELEASE_OF_TABLE_VERSION[version]
-                running[version] = jvm.enter_context(hudi_on_spark(release, "3g", *JVM_FLAGS))
+                running[version] = jvm.enter_context(
+                    hudi_on_spark(release, "3g", *JVM_FLAGS, s3=s3)
+                )
                 # A high cost of opening gives each staged file its own task, and so its own files.
                 running[version].conf.set("spark.sql.files.openCostInBytes", str(1 << 30))
             return running[version]

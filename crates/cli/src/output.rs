@@ -7,6 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hoodoo::{Error, Result};
 use indicatif::HumanCount;
 use serde::Serialize;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -59,6 +62,9 @@ pub fn log_to_stderr() {
         .without_time()
         .with_target(false)
         .log_internal_errors(false)
+        .finish()
+        // The clients of stores and lock services log every retry and session, in words that nobody here has vetted.
+        .with(Targets::new().with_target("hoodoo", Level::INFO))
         .init();
 }
 

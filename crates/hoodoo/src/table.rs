@@ -7,6 +7,7 @@ use hoodoo_format::config::{META_DIR, PROPERTIES_BACKUP_PATH, PROPERTIES_PATH, T
 
 use crate::ambient::{Clock, Ids, System};
 use crate::error::{Context, Error, Result};
+use crate::options::Options;
 use crate::storage::Storage;
 use crate::timeline::Timeline;
 
@@ -26,6 +27,11 @@ impl Table {
     /// Opens the table at a path or URL.
     pub fn open(location: &str) -> Result<Self> {
         Self::over(Storage::open(location)?)
+    }
+
+    /// Opens the table at a path or URL, with the credentials and endpoints among `options`.
+    pub fn open_with(location: &str, options: &Options) -> Result<Self> {
+        Self::over(Storage::open_with(location, options)?)
     }
 
     /// Opens the table at the root of `storage`.

@@ -29,7 +29,11 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     for (key, number) in [(&keys::ARCHIVE_MIN, args.min_commits), (&keys::ARCHIVE_MAX, args.max_commits)] {
         number.iter().try_for_each(|number| options.set(key.name(), &number.to_string()))?;
     }
-    let report = archive::archive(&Table::open(&args.table)?, &options, &Request { dry_run: args.dry_run })?;
+    let report = archive::archive(
+        &Table::open_with(&args.table, &options)?,
+        &options,
+        &Request { dry_run: args.dry_run },
+    )?;
     removal::print(&report, args.dry_run, common, || vec![describe(&report, args.dry_run)])
 }
 

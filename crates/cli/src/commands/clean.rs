@@ -41,7 +41,11 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
             options = options.with(keys::CLEAN_POLICY.name(), policy)?.with(key, &number.to_string())?;
         }
     }
-    let report = clean::clean(&Table::open(&args.table)?, &options, &Request { dry_run: args.dry_run })?;
+    let report = clean::clean(
+        &Table::open_with(&args.table, &options)?,
+        &options,
+        &Request { dry_run: args.dry_run },
+    )?;
     removal::print(&report, args.dry_run, common, || {
         let files = report.deleted.iter().map(|path| format!("  {path}"));
         [headline(&report, args.dry_run)].into_iter().chain(files).collect()

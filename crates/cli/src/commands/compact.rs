@@ -39,7 +39,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
         progress: Some(Arc::new(Bar::new("Compacting"))),
         interrupted: on_interrupt()?,
     };
-    let report = compact::compact(&Table::open(&args.table)?, &options, &request)?;
+    let report = compact::compact(&Table::open_with(&args.table, &options)?, &options, &request)?;
     if common.json { output::print_json(&report) } else { output::print(describe(&report, args.dry_run)) }
 }
 

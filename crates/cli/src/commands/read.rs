@@ -51,7 +51,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     }
     let options = common.options()?;
     let destination = Destination::new(args.output, args.format, common.json)?;
-    let table = Table::open(&args.table)?;
+    let table = Table::open_with(&args.table, &options)?;
     destination.check_outside(&table)?;
     let query = Query {
         columns: args.columns.iter().map(|name| name.trim().to_owned()).collect(),

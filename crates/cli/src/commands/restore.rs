@@ -21,7 +21,11 @@ pub struct Args {
 
 pub fn run(Args { table, instant, dry_run }: Args, common: &Common) -> Result<()> {
     let options = common.options()?;
-    let report = restore::restore(&Table::open(&table)?, &options, &Request { savepoint: instant, dry_run })?;
+    let report = restore::restore(
+        &Table::open_with(&table, &options)?,
+        &options,
+        &Request { savepoint: instant, dry_run },
+    )?;
     removal::print(&report, dry_run, common, || {
         let savepoint = report.savepoint.as_deref().unwrap_or("its savepoint");
         let mut lines = removal::undone(&report.undone, dry_run);

@@ -25,7 +25,8 @@ pub struct Args {
 pub fn run(Args { table, instant, latest, dry_run }: Args, common: &Common) -> Result<()> {
     let target = instant.map_or(if latest { Target::Latest } else { Target::Dead }, Target::At);
     let options = common.options()?;
-    let report = rollback::rollback(&Table::open(&table)?, &options, &Request { target, dry_run })?;
+    let report =
+        rollback::rollback(&Table::open_with(&table, &options)?, &options, &Request { target, dry_run })?;
     removal::print(&report, dry_run, common, || {
         let mut lines = removal::undone(&report.undone, dry_run);
         lines.extend(report.undone.is_empty().then(|| "Nothing to roll back.".to_owned()));

@@ -32,7 +32,8 @@ pub struct Args {
 const HEADER: [&str; 5] = ["INSTANT", "CREATED", "BY", "FILES", "COMMENT"];
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
-    let (options, table) = (common.options()?, Table::open(&args.table)?);
+    let options = common.options()?;
+    let table = Table::open_with(&args.table, &options)?;
     if args.list {
         let savepoints = savepoint::list(&table)?;
         return match common.json {

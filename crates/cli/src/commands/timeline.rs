@@ -18,8 +18,9 @@ const HEADER: [&str; 9] =
     ["INSTANT", "COMPLETED", "ACTION", "STATE", "OPERATION", "FILES", "ROWS", "SIZE", "REPLACES"];
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
-    let pool = common.options()?.thread_pool()?;
-    let instants = pool.install(|| inspect::timeline(&Table::open(&args.table)?))?;
+    let options = common.options()?;
+    let pool = options.thread_pool()?;
+    let instants = pool.install(|| inspect::timeline(&Table::open_with(&args.table, &options)?))?;
     if common.json {
         return output::print_json(&instants);
     }

@@ -20,7 +20,8 @@ pub struct Args {
 const SHOWN_OF_EACH_KIND: usize = 20;
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
-    let report = verify::verify(&Table::open(&args.table)?, &common.options()?)?;
+    let options = common.options()?;
+    let report = verify::verify(&Table::open_with(&args.table, &options)?, &options)?;
     let printed = if common.json { output::print_json(&report) } else { output::print(text(&report)) };
     match report.errors() {
         0 => printed,

@@ -4,7 +4,7 @@ use hoodoo_format::instant::is_time;
 use hoodoo_format::log::{Block, BlockKind, Entry, HeaderKey, Scanner};
 
 use crate::error::{Context, Error, Result};
-use crate::storage::Storage;
+use crate::storage::{Extent, Storage};
 use crate::view::{FileSlice, LogFile};
 
 /// A block or a damaged stretch, whether or not its instant has completed.
@@ -35,9 +35,10 @@ impl Standing<'_> {
 
 pub(crate) fn standing_blocks<'a>(storage: &Storage, slice: &'a FileSlice) -> Result<Vec<Standing<'a>>> {
     let mut standing: Vec<Standing> = Vec::new();
+    storage.expect(slice.files(), Extent::Footer);
     for log in &slice.logs {
         let path = slice.path(&log.name);
-        for entry in Scanner::new(log.size, |range| storage.get_range(&path, range)) {
+        for entry in Scanner::new(log.size, |range| storage.read_part(&path, log.size, range)) {
             match entry.context(|| format!("cannot read {}", storage.uri(&path)))? {
                 Entry::Block(block) if block.kind == BlockKind::Rollback => {
                     let target = block.header.require(HeaderKey::TargetInstant)?;

@@ -188,7 +188,11 @@ pub(super) fn check(key: &str, source: Source) -> Result<()> {
     }))
 }
 
-fn nearest<'a>(key: &str, names: impl Iterator<Item = &'a str>, most_edits: usize) -> Option<&'a str> {
+pub(super) fn nearest<'a>(
+    key: &str,
+    names: impl Iterator<Item = &'a str>,
+    most_edits: usize,
+) -> Option<&'a str> {
     let distances = names.map(|name| (strsim::osa_distance(key, name), name));
     distances.filter(|(edits, _)| *edits <= most_edits).min_by_key(|(edits, _)| *edits).map(|(_, name)| name)
 }

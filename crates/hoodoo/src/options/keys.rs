@@ -324,11 +324,37 @@ options! {
         /// Whether a write archives after its commit.
         ARCHIVE_AUTOMATIC: bool = "true", [("hoodie.archive.automatic", Flag)];
     }
+    "Object stores and lock services" {
+        /// How often a failed request is repeated, within two minutes. For credentials and endpoints, see
+        /// [Object stores](object-stores.md).
+        STORAGE_RETRIES: usize = "10", [("hoodoo.storage.retries", Count)];
+        /// How long the storage-based lock lasts unless it is renewed.
+        LEASE_VALIDITY: Duration = "300", [("hoodie.write.lock.storage.validity.timeout.secs", SECONDS)];
+        /// ZooKeeper's servers, as `HOST:PORT,HOST:PORT`.
+        ZOOKEEPER_URL: String, [("hoodie.write.lock.zookeeper.url", Text)];
+        /// The node that holds the locks.
+        ZOOKEEPER_BASE_PATH: String, [("hoodie.write.lock.zookeeper.base_path", Text)];
+        /// The table's node below it. By default, the table's name.
+        ZOOKEEPER_LOCK_KEY: String, [("hoodie.write.lock.zookeeper.lock_key", Text)];
+        /// How long ZooKeeper keeps the lock of a writer that it does not hear from.
+        ZOOKEEPER_SESSION: Duration = "60000", [("hoodie.write.lock.zookeeper.session_timeout_ms", MILLISECONDS)];
+        /// How long to wait for an answer from ZooKeeper.
+        ZOOKEEPER_TIMEOUT: Duration = "15000", [("hoodie.write.lock.zookeeper.connection_timeout_ms", MILLISECONDS)];
+        /// The DynamoDB table that holds the locks. It is created if it is missing.
+        DYNAMODB_TABLE: String, [("hoodie.write.lock.dynamodb.table", Text)];
+        /// The table's item in it. By default, the table's name.
+        DYNAMODB_KEY: String, [("hoodie.write.lock.dynamodb.partition_key", Text)];
+        /// Its region. By default, as in Java, `AWS_REGION` or else `us-east-1`.
+        DYNAMODB_REGION: String, [("hoodie.write.lock.dynamodb.region", Text)];
+        /// Its endpoint, if not the region's.
+        DYNAMODB_ENDPOINT: String, [("hoodie.write.lock.dynamodb.endpoint_url", Text)];
+    }
     "Other writers" {
-        /// The lock that every writer of the table takes. Naming `FileSystemBasedLockProvider` lets Hoodoo work
-        /// beside pending writes. No other shared provider is supported.
+        /// The lock that every writer of the table takes: `FileSystemBasedLockProvider`,
+        /// `StorageBasedLockProvider`, `ZookeeperBasedLockProvider` or `DynamoDBBasedLockProvider`. Naming one lets
+        /// Hoodoo work beside pending writes. See [Locks](locks.md).
         LOCK_PROVIDER: String, [("hoodie.write.lock.provider", Text)];
-        /// The folder of the lock file. By default, the table's `.hoodie`.
+        /// The folder of the lock file. By default, both `.hoodie` and `.hoodie/.aux`.
         LOCK_DIR: String, [("hoodie.write.lock.filesystem.path", Text)];
         /// The age at which a lock is broken though its owner may live; 0 is never.
         LOCK_EXPIRY: Duration = "0", [("hoodie.write.lock.filesystem.expire", MINUTES)];

@@ -3,6 +3,7 @@
 mod foreign;
 pub mod keys;
 mod kind;
+pub(crate) mod storage;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -13,6 +14,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use self::foreign::Source;
 use self::keys::{Key, SECTIONS};
 use self::kind::Value;
+use self::storage::StorageOptions;
 use crate::error::{Context, Error, Result};
 use crate::memory;
 
@@ -21,7 +23,7 @@ const MEMORY_PER_THREAD: u64 = 32 << 20;
 
 /// The options that were given. The last value given for one wins.
 #[derive(Clone, Debug, Default)]
-pub struct Options(HashMap<&'static str, Value>);
+pub struct Options(HashMap<&'static str, Value>, StorageOptions);
 
 impl Options {
     /// Sets the option that has `key` as one of its names. An empty value brings back the default.
@@ -34,6 +36,17 @@ impl Options {
     /// Like [`set`](Self::set), for chaining.
     pub fn with(mut self, key: &str, value: &str) -> Result<Self> {
         self.set(key, value).map(|()| self)
+    }
+
+    /// Sets an object store's endpoint, credential or client setting, by object_store's key in any case.
+    ///
+    /// [`set`](Self::set) takes those keys too if they begin with `aws_`, `azure_` or `google_`.
+    pub fn set_storage(&mut self, key: &str, value: &str) -> Result<()> {
+        self.1.set(key, value)
+    }
+
+    pub(crate) fn storage(&self) -> &StorageOptions {
+        &self.1
     }
 
     /// Sets every option in a Java properties file.
@@ -82,6 +95,9 @@ impl Options {
     fn set_from(&mut self, source: Source, key: &str, value: &str) -> Result<()> {
         let (key, value) = (key.trim(), value.trim());
         let key = key.strip_prefix("properties.").unwrap_or(key);
+        if storage::claims(key) {
+            return self.set_storage(key, value);
+        }
         foreign::refuse(key, value)?;
         let found = SECTIONS.iter().flat_map(|(_, specs)| *specs).find_map(|spec| {
             let (_, kind) = spec.names.iter().find(|(name, _)| *name == key)?;

@@ -58,7 +58,7 @@ fn holds_operation(storage: &Storage, path: &str, size: u64) -> Option<bool> {
         let footer = read_footer(storage, path.to_owned(), size).ok()?;
         return Some(footer.arrow_schema().column_with_name(OPERATION_COLUMN).is_some());
     }
-    Scanner::new(size, |range| storage.get_range(path, range)).find_map(|entry| {
+    Scanner::new(size, |range| storage.read_part(path, size, range)).find_map(|entry| {
         let Ok(Entry::Block(block)) = entry else { return None };
         let schema = block.header.get(HeaderKey::Schema).filter(|_| !block.header.is_partial())?;
         Some(schema.contains(&format!("\"{OPERATION_COLUMN}\"")))

@@ -13,7 +13,7 @@ pub(crate) fn local_path(location: &str) -> Result<&Path> {
         (Some(rest), _) => rest.strip_prefix("//").unwrap_or(rest),
         (None, Some((scheme, _))) => {
             return Err(Error::unsupported(format!(
-                "{scheme}:// locations are not supported: the table must be on a local or mounted disk"
+                "{scheme}:// locations are not supported: this must be on a local or mounted disk"
             )));
         }
         (None, None) => location,

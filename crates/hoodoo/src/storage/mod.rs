@@ -3,27 +3,39 @@
 //! Paths are relative to the table's root, joined by `/`, and spelled as on disk. Everything written is
 //! durable when the call returns.
 
+mod ahead;
+pub(crate) mod cloud;
+mod conditional;
 mod local;
 pub(crate) mod region;
+pub(crate) mod runtime;
 mod upload;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path as FsPath, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use futures::TryStreamExt;
 use futures::executor::block_on;
-use hoodoo_format::names::split;
+use hoodoo_format::names::{BaseFileName, LogFileName, split};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+use self::cloud::{Address, Cloud};
+pub(crate) use self::cloud::{Extent, Service};
+pub(crate) use self::conditional::Version;
 pub(crate) use self::local::{create_folder, local_path};
 pub use self::upload::Upload;
 pub(crate) use self::upload::in_blocks;
 use crate::error::{Context, Error, Result};
+use crate::options::Options;
+
+/// The largest file that is read whole: a commit, a plan, properties.
+const MOST_WHOLE_BYTES: u64 = 1 << 30;
 
 /// A file as a listing shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,13 +55,6 @@ impl FileInfo {
     }
 }
 
-impl From<ObjectMeta> for FileInfo {
-    fn from(meta: ObjectMeta) -> Self {
-        let name = meta.location.filename().unwrap_or_default().to_owned();
-        Self { name, size: meta.size, modified: meta.last_modified }
-    }
-}
-
 /// What one folder holds, sorted by name.
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
@@ -62,35 +67,62 @@ pub struct Listing {
 /// The files under one root. Clones share the store.
 #[derive(Clone, Debug)]
 pub struct Storage {
-    store: Arc<dyn ObjectStore>,
+    backend: Backend,
     prefix: String,
     uri: String,
     /// The root on local disk, for the few things that object_store cannot do there.
     folder: Option<PathBuf>,
 }
 
+#[derive(Clone, Debug)]
+enum Backend {
+    /// Called on the caller's thread, one call after another.
+    Direct(Arc<dyn ObjectStore>),
+    Cloud(Arc<Cloud>),
+}
+
 impl Storage {
-    /// Opens an existing folder, given as a path or a `file:` URL.
+    /// Like [`open_with`](Self::open_with), with credentials and endpoints from the environment alone.
     pub fn open(location: &str) -> Result<Self> {
+        Self::open_with(location, &Options::default())
+    }
+
+    /// Opens an existing folder on disk, given as a path or a `file:` URL, or any folder of an object store.
+    pub fn open_with(location: &str, options: &Options) -> Result<Self> {
+        if let Some(address) = Address::parse(location)? {
+            let (prefix, uri) = (address.prefix.clone(), address.uri.clone());
+            let cloud = Cloud::open(address, options).context(|| format!("cannot open {uri}"))?;
+            return Ok(Self { backend: Backend::Cloud(Arc::new(cloud)), prefix, uri, folder: None });
+        }
         let folder = local::resolve(location)?;
-        let store = LocalFileSystem::new_with_prefix(&folder)?.with_fsync(true);
+        let backend = Backend::Direct(Arc::new(LocalFileSystem::new_with_prefix(&folder)?.with_fsync(true)));
         let uri = format!("file:{}", folder.display());
-        Ok(Self { store: Arc::new(store), prefix: String::new(), uri, folder: Some(folder) })
+        Ok(Self { backend, prefix: String::new(), uri, folder: Some(folder) })
     }
 
     /// Uses the root of any store. `uri` is how other engines would name that root.
     pub fn over(store: Arc<dyn ObjectStore>, uri: &str) -> Self {
-        Self { store, prefix: String::new(), uri: uri.trim_end_matches('/').to_owned(), folder: None }
+        let uri = uri.trim_end_matches('/').to_owned();
+        Self { backend: Backend::Direct(store), prefix: String::new(), uri, folder: None }
     }
 
     /// The same store, rooted at one of its folders.
     pub fn child(&self, folder: &str) -> Self {
         Self {
-            store: Arc::clone(&self.store),
+            backend: self.backend.clone(),
             prefix: join(&self.prefix, folder),
             uri: self.uri(folder),
             folder: self.folder.as_ref().map(|root| root.join(folder)),
         }
+    }
+
+    /// Whether this is S3, GCS or Azure, where each call takes tens of milliseconds and is charged for.
+    pub fn is_cloud(&self) -> bool {
+        self.cloud().is_some()
+    }
+
+    pub(crate) fn service(&self) -> Option<Service> {
+        self.cloud().map(|cloud| cloud.address.service)
     }
 
     /// The absolute name of `path` in Hadoop's spelling, which escapes nothing: `file:/data/t/a b/x`.
@@ -111,7 +143,7 @@ impl Storage {
     /// Reads a whole file, if there is one.
     pub fn get_opt(&self, path: &str) -> Result<Option<Bytes>> {
         let key = self.key(path)?;
-        found(block_on(async { self.store.get(&key).await?.bytes().await }))
+        self.call(async |store| found(async { whole(store.get(&key).await?).await }.await))
             .context(|| self.doing("read", path))
     }
 
@@ -120,7 +152,8 @@ impl Storage {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let read = block_on(self.store.get_range(&self.key(path)?, range.clone()));
+        let key = self.key(path)?;
+        let read = self.call(async |store| store.get_range(&key, range.clone()).await);
         let bytes = read.context(|| self.doing("read", path))?;
         if bytes.len() as u64 != range.end - range.start {
             return Err(Error::failed(format!("{} ends before byte {}", self.uri(path), range.end)));
@@ -130,15 +163,22 @@ impl Storage {
 
     /// Describes a file, if there is one.
     pub fn head(&self, path: &str) -> Result<Option<FileInfo>> {
-        let meta = found(block_on(self.store.head(&self.key(path)?)));
-        Ok(meta.context(|| self.doing("look at", path))?.map(FileInfo::from))
+        let key = self.key(path)?;
+        let meta = self.call(async |store| found(store.head(&key).await));
+        Ok(meta.context(|| self.doing("look at", path))?.map(|meta| self.describe(meta)))
     }
 
     /// Lists one folder. A missing folder is empty.
     pub fn list(&self, folder: &str) -> Result<Listing> {
-        let listed = block_on(self.store.list_with_delimiter(Some(&self.key(folder)?)));
-        let listed = listed.context(|| self.doing("list", folder))?;
-        let mut files: Vec<_> = listed.objects.into_iter().map(FileInfo::from).collect();
+        let key = self.key(folder)?;
+        let listed = self.call(async |store| store.list_with_delimiter(Some(&key)).await);
+        let mut listed = listed.context(|| self.doing("list", folder))?;
+        // Hadoop stands for a folder by an empty object of that name.
+        listed.objects.retain(|object| object.location != key);
+        if let Some(cloud) = self.cloud() {
+            cloud.client()?.cache.listed(&key, &listed.objects);
+        }
+        let mut files: Vec<_> = listed.objects.into_iter().map(|meta| self.describe(meta)).collect();
         let mut folders: Vec<_> =
             listed.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned).collect();
         files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -149,21 +189,26 @@ impl Storage {
     /// The sorted paths of all files below `folder`, relative to it.
     pub fn list_deep(&self, folder: &str) -> Result<Vec<String>> {
         let key = self.key(folder)?;
-        let listed: Vec<_> =
-            block_on(self.store.list(Some(&key)).try_collect()).context(|| self.doing("list", folder))?;
+        let listed = self.call(async |store| store.list(Some(&key)).try_collect().await);
+        let listed: Vec<_> = listed.context(|| self.doing("list", folder))?;
         let relative = |meta: &ObjectMeta| {
             Some(meta.location.as_ref().strip_prefix(key.as_ref())?.trim_start_matches('/').to_owned())
         };
         let mut paths: Vec<_> = listed.iter().filter_map(relative).collect();
+        // Hadoop's stand-ins for folders again.
+        let above = paths.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
+        let folders: HashSet<_> = above.map(str::to_owned).collect();
+        paths.retain(|path| !path.is_empty() && !folders.contains(path));
         paths.sort_unstable();
         Ok(paths)
     }
 
     /// Writes a file atomically, replacing any that is there.
     pub fn put(&self, path: &str, content: impl Into<Bytes>) -> Result<()> {
-        let key = self.key(path)?;
+        let key = self.key_to_change(path)?;
         self.remove_checksum_sidecar(path)?;
-        block_on(self.store.put(&key, content.into().into())).context(|| self.doing("write", path))?;
+        self.call(async |store| store.put(&key, content.into().into()).await)
+            .context(|| self.doing("write", path))?;
         Ok(())
     }
 
@@ -171,27 +216,32 @@ impl Storage {
     ///
     /// After an error the file may or may not exist.
     pub fn create(&self, path: &str, content: impl Into<Bytes>) -> Result<bool> {
-        let (key, content) = (self.key(path)?, content.into());
+        let (key, content) = (self.key_to_change(path)?, content.into());
         if let Some(root) = self.folder.as_ref().filter(|_| content.is_empty()) {
             return local::create_empty(&root.join(path)).context(|| self.doing("create", path));
         }
-        match block_on(self.store.put_opts(&key, content.into(), PutMode::Create.into())) {
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            result => result.map(|_| true).context(|| self.doing("create", path)),
-        }
+        let created = self.call(async |store| match self.is_cloud() {
+            true => cloud::create(store, &key, content).await,
+            false => match store.put_opts(&key, content.into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                result => result.map(|_| true),
+            },
+        });
+        created.context(|| self.doing("create", path))
     }
 
     /// Starts a data or log file. It may show, incomplete, under its name before it is finished.
     pub fn upload(&self, path: &str) -> Result<Upload> {
-        let key = self.key(path)?;
+        let key = self.key_to_change(path)?;
         self.remove_checksum_sidecar(path)?;
-        match &self.folder {
-            Some(root) => Upload::to_disk(root.join(path), self.uri(path)),
-            None => Upload::to_store(self.store.as_ref(), &key, self.uri(path)),
+        match (&self.folder, &self.backend) {
+            (Some(root), _) => Upload::to_disk(root.join(path), self.uri(path)),
+            (None, Backend::Direct(store)) => Upload::to_store(store.as_ref(), &key, self.uri(path)),
+            (None, Backend::Cloud(cloud)) => Ok(Upload::to_cloud(cloud.client()?, key, self.uri(path))),
         }
     }
 
-    /// Deletes a file, and says whether there was one.
+    /// Deletes a file, and says whether there was one. S3 always says that there was.
     pub fn delete(&self, path: &str) -> Result<bool> {
         let deleted = self.unlink(path)?;
         if deleted {
@@ -201,7 +251,14 @@ impl Storage {
     }
 
     /// Deletes files in order, waiting for the disk only once for each run of them in one folder.
+    ///
+    /// On an object store, each run of base files and logs goes at once.
     pub fn delete_all(&self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        if self.is_cloud() {
+            let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+            let mut runs = paths.chunk_by(|a, b| holds_rows(a) && holds_rows(b));
+            return runs.try_for_each(|run| self.each(run, |path| self.unlink(path)).map(drop));
+        }
         let mut unsynced: Option<String> = None;
         for path in paths {
             let path = path.as_ref();
@@ -224,7 +281,8 @@ impl Storage {
     }
 
     fn unlink(&self, path: &str) -> Result<bool> {
-        let deleted = found(block_on(self.store.delete(&self.key(path)?)));
+        let key = self.key_to_change(path)?;
+        let deleted = self.call(async |store| found(store.delete(&key).await));
         let deleted = deleted.context(|| self.doing("delete", path))?.is_some();
         self.remove_checksum_sidecar(path).map(|()| deleted)
     }
@@ -237,23 +295,53 @@ impl Storage {
 
     /// Deletes a folder and all in it. A power cut may undo this, so it suits scratch folders only.
     pub fn delete_dir(&self, folder: &str) -> Result<()> {
-        self.key(folder)?;
+        self.key_to_change(folder)?;
         match &self.folder {
             Some(root) => local::absent_is_fine(std::fs::remove_dir_all(root.join(folder)))
                 .context(|| self.doing("delete", folder)),
-            None => {
-                self.list_deep(folder)?.iter().try_for_each(|path| self.delete(&join(folder, path)).map(drop))
-            }
+            None => self.each(&self.list_deep(folder)?, |path| self.delete(&join(folder, path))).map(drop),
         }
     }
 
     /// `Path::parse` keeps `%` and `#` as they are, and rejects `..`, so no name leads out of the table.
     fn key(&self, path: &str) -> Result<Path> {
-        if path.starts_with('/') {
+        if path.starts_with('/') || self.prefix.starts_with('/') {
             return Err(Error::failed(format!("{path} is not a path inside {}", self.uri)));
         }
         Path::parse(join(&self.prefix, path))
             .map_err(|cause| Error::failed(format!("{path} is not a path inside {}: {cause}", self.uri)))
+    }
+
+    /// The root itself is never written or deleted: in a bucket, that name lies beside the table.
+    fn key_to_change(&self, path: &str) -> Result<Path> {
+        if path.is_empty() {
+            return Err(Error::failed(format!("an empty name is not a path inside {}", self.uri)));
+        }
+        let key = self.key(path)?;
+        if let Some(cloud) = self.cloud() {
+            cloud.client()?.cache.forget(&key);
+        }
+        Ok(key)
+    }
+
+    fn cloud(&self) -> Option<&Cloud> {
+        match &self.backend {
+            Backend::Direct(_) => None,
+            Backend::Cloud(cloud) => Some(cloud),
+        }
+    }
+
+    fn call<T>(&self, call: impl AsyncFnOnce(&dyn ObjectStore) -> object_store::Result<T>) -> Result<T> {
+        match &self.backend {
+            Backend::Direct(store) => Ok(block_on(call(store.as_ref()))?),
+            Backend::Cloud(cloud) => cloud.client()?.link.call(call),
+        }
+    }
+
+    fn describe(&self, meta: ObjectMeta) -> FileInfo {
+        // HTTP headers give whole seconds, and a listing must give a file the same time.
+        let modified = if self.is_cloud() { meta.last_modified.trunc_subsecs(0) } else { meta.last_modified };
+        FileInfo { name: meta.location.filename().unwrap_or_default().to_owned(), size: meta.size, modified }
     }
 
     /// Hadoop checks a local file against `.NAME.crc`, and fails on one left by an earlier file of that name.
@@ -272,6 +360,18 @@ impl Storage {
 /// Joins two paths, either of which may be empty, as the root's and an unpartitioned table's are.
 pub fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}
+
+fn holds_rows(path: &str) -> bool {
+    BaseFileName::parse(split(path).1).is_some() || LogFileName::parse(split(path).1).is_some()
+}
+
+async fn whole(object: GetResult) -> object_store::Result<Bytes> {
+    if object.meta.size > MOST_WHOLE_BYTES {
+        let source = format!("it has {} bytes, and a metadata file may have at most 1 GiB", object.meta.size);
+        return Err(object_store::Error::NotSupported { source: source.into() });
+    }
+    object.bytes().await
 }
 
 fn found<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {

@@ -16,6 +16,7 @@ use crate::storage::Storage;
 pub(crate) struct Region {
     storage: Storage,
     path: String,
+    file_size: u64,
     range: Range<u64>,
     /// The whole region, once it has been fetched.
     held: Option<Bytes>,
@@ -23,7 +24,7 @@ pub(crate) struct Region {
 
 impl Region {
     pub(crate) fn file(storage: &Storage, path: String, size: u64) -> Self {
-        Self { storage: storage.clone(), path, range: 0..size, held: None }
+        Self { storage: storage.clone(), path, file_size: size, range: 0..size, held: None }
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -37,6 +38,7 @@ impl Region {
         Ok(Self {
             storage: self.storage.clone(),
             path: self.path.clone(),
+            file_size: self.file_size,
             held: self.held.as_ref().map(|held| held.slice(range.start as usize..range.end as usize)),
             range: self.range.start + range.start..self.range.start + range.end,
         })
@@ -52,7 +54,7 @@ impl Region {
 
     pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let part = self.part(range)?;
-        part.held.map_or_else(|| self.storage.get_range(&self.path, part.range), Ok)
+        part.held.map_or_else(|| self.storage.read_part(&self.path, self.file_size, part.range), Ok)
     }
 }
 

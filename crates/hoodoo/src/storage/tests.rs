@@ -67,6 +67,6 @@ fn rewriting_a_file_removes_hadoops_stale_checksum() {
 }
 
 #[test]
-fn cloud_locations_are_refused() {
-    assert_eq!(Storage::open("s3://bucket/table").unwrap_err().kind(), ErrorKind::Unsupported);
+fn other_file_systems_are_refused() {
+    assert_eq!(Storage::open("hdfs://cluster/table").unwrap_err().kind(), ErrorKind::Unsupported);
 }

@@ -3,17 +3,16 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::executor::block_on;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 
+use super::cloud::{Client, Multipart, PART_BYTES};
 use super::local;
 use crate::error::{Context, Result};
-
-/// Above S3's least part size.
-const PART_BYTES: usize = 8 << 20;
 
 /// Small enough to stay in the processor's cache between the two copies.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -42,6 +41,7 @@ enum Target {
         upload: Box<dyn MultipartUpload>,
         part: Vec<u8>,
     },
+    Cloud(Multipart),
 }
 
 impl Upload {
@@ -54,6 +54,10 @@ impl Upload {
     pub(super) fn to_store(store: &dyn ObjectStore, key: &Path, uri: String) -> Result<Self> {
         let upload = block_on(store.put_multipart(key)).context(|| format!("cannot create {uri}"))?;
         Ok(Self { target: Target::Store { upload, part: Vec::new() }, uri, size: 0 })
+    }
+
+    pub(super) fn to_cloud(client: Arc<Client>, key: Path, uri: String) -> Self {
+        Self { target: Target::Cloud(Multipart::new(client, key)), uri, size: 0 }
     }
 
     /// Appends `bytes`.
@@ -70,6 +74,7 @@ impl Upload {
                 part.extend_from_slice(bytes);
                 if part.len() >= PART_BYTES { send(upload.as_mut(), part) } else { Ok(()) }
             }
+            Target::Cloud(upload) => upload.write(bytes).map_err(io::Error::other),
         };
         written.context(|| format!("cannot write {}", self.uri))
     }
@@ -80,6 +85,7 @@ impl Upload {
             Target::Disk { file, path, .. } => file.sync_all().and_then(|()| local::sync_parent(&path)),
             Target::Store { mut upload, mut part } => send(upload.as_mut(), &mut part)
                 .and_then(|()| block_on(upload.complete()).map(drop).map_err(io::Error::other)),
+            Target::Cloud(upload) => upload.finish(self.size).map_err(io::Error::other),
         };
         finished.context(|| format!("cannot write {}", self.uri))?;
         Ok(self.size)

@@ -11,7 +11,7 @@ use hoodoo_format::instant::{Action, Instant, Layout, State};
 use hoodoo_format::records::{ClusteringPlan, CommitMetadata, Record, RequestedReplace, SCHEMA_KEY};
 
 use self::history::History;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::storage::{Storage, join};
 
 /// An action on the timeline, in the furthest state it has reached.
@@ -70,6 +70,11 @@ impl Timeline {
             }
         }
         let entries: Arc<[Entry]> = furthest.into_values().collect();
+        // Nearly every caller goes on to read the newest schema, and what has been replaced.
+        let writes = entries.iter().rev().filter(|entry| entry.is_completed() && entry.action.writes_data());
+        let wanted =
+            writes.enumerate().filter(|(age, entry)| *age < 2 || entry.action == Action::ReplaceCommit);
+        storage.expect_listed(wanted.map(|(_, entry)| join(&folder, &entry.file_name())));
         Ok(Self {
             storage: storage.clone(),
             folder,
@@ -166,7 +171,8 @@ impl Timeline {
     /// Reads the record in a state's file.
     pub fn read<R: Record>(&self, instant: &Instant) -> Result<R> {
         let path = self.path(instant);
-        self.decode(&path, &self.storage.get(&path)?)
+        let missing = || Error::failed(format!("{} is missing", self.storage.uri(&path)));
+        self.decode(&path, &self.storage.get_listed(&path)?.ok_or_else(missing)?)
     }
 
     /// Reads the record in the requested file of `entry`, whatever state it has reached.
@@ -182,7 +188,7 @@ impl Timeline {
         // Another writer may have rolled the instant back since the listing.
         let path = self.path(&Instant::requested(&entry.time, entry.requested_as));
         let request =
-            self.storage.get_opt(&path)?.map(|bytes| self.decode::<RequestedReplace>(&path, &bytes));
+            self.storage.get_listed(&path)?.map(|bytes| self.decode::<RequestedReplace>(&path, &bytes));
         Ok(request.transpose()?.and_then(RequestedReplace::into_plan))
     }
 

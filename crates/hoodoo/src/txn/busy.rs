@@ -3,7 +3,6 @@
 use hoodoo_format::instant::{Action, State};
 
 use super::heartbeat::Runner;
-use super::settings::SHARED_PROVIDER;
 use super::wait::{Patience, age};
 use super::{Locked, Session};
 use crate::error::{Error, Result};
@@ -92,12 +91,11 @@ impl Session {
             message += "\nIf that writer is gone, undo its instant with hoodoo rollback.";
         }
         if !self.settings.shared_lock {
-            let folder = self.settings.lock_folder.uri("");
+            let lock = self.settings.lock.javas_settings().join("\n  ");
             message += &format!(
                 "\nTo work beside other writers, give each of them, and Hoodoo, these settings:\n  \
                  hoodie.write.concurrency.mode=OPTIMISTIC_CONCURRENCY_CONTROL\n  \
-                 hoodie.write.lock.provider={SHARED_PROVIDER}\n  \
-                 hoodie.write.lock.filesystem.path={folder}\n  \
+                 {lock}\n  \
                  hoodie.cleaner.policy.failed.writes=LAZY"
             );
         }

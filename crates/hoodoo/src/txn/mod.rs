@@ -25,7 +25,7 @@ use hoodoo_format::instant::{Action, Instant, Layout, State};
 
 pub(crate) use self::commit::{Inflight, Outcome};
 pub(crate) use self::heartbeat::Runner;
-use self::lock::FileLock;
+use self::lock::Lock;
 use self::owner::{Life, Owner, Token};
 pub(crate) use self::plans::{Claimant, Picked};
 pub use self::plans::{Mode, Plans, Progress};
@@ -57,7 +57,7 @@ impl Session {
 
     /// Takes the lock, and reads the properties and the timeline again.
     pub(crate) fn lock(&self) -> Result<Locked<'_>> {
-        self.locked_by(FileLock::acquire(self, || self.check_interrupt())?)
+        self.locked_by(Lock::acquire(self, || self.check_interrupt())?)
     }
 
     /// Fails once the user has asked the run to stop.
@@ -120,10 +120,10 @@ impl Session {
 
     /// An interrupted run still needs the lock to roll back.
     pub(crate) fn lock_despite_interrupt(&self) -> Result<Locked<'_>> {
-        self.locked_by(FileLock::acquire(self, || Ok(()))?)
+        self.locked_by(Lock::acquire(self, || Ok(()))?)
     }
 
-    fn locked_by(&self, lock: FileLock) -> Result<Locked<'_>> {
+    fn locked_by(&self, lock: Lock) -> Result<Locked<'_>> {
         let table = self.table.reopen()?;
         if table.config().version != self.table.config().version {
             return Err(Error::conflict("another writer changed the table's version"));
@@ -155,7 +155,7 @@ pub(crate) struct Locked<'a> {
     times: Times,
     /// When the last time for the timeline was drawn.
     drawn: Option<DateTime<Utc>>,
-    lock: FileLock,
+    lock: Lock,
 }
 
 impl Locked<'_> {

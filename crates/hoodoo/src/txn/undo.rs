@@ -106,7 +106,7 @@ fn blocks_in(
     let mut seen = BTreeMap::<usize, (BTreeMap<String, u64>, bool)>::new();
     for (_, file) in &logs {
         let path = join(partition, &file.name);
-        for entry in Scanner::new(file.size, |range| storage.get_range(&path, range)) {
+        for entry in Scanner::new(file.size, |range| storage.read_part(&path, file.size, range)) {
             let entry = entry.context(|| format!("cannot read {}", storage.uri(&path)))?;
             let (time, stands) = match &entry {
                 Entry::Block(block) if block.kind == BlockKind::Rollback => {

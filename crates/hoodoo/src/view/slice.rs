@@ -78,6 +78,12 @@ impl FileSlice {
         self.base_bytes() + self.log_bytes()
     }
 
+    /// The paths and sizes of all files, the base file first.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (String, u64)> {
+        let base = self.base.iter().map(|base| (self.path(&base.name), base.size));
+        base.chain(self.logs.iter().map(|log| (self.path(&log.name), log.size)))
+    }
+
     /// The names of all files, the base file first.
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
         self.base.iter().map(|base| base.name.as_str()).chain(self.logs.iter().map(|log| log.name.as_str()))

@@ -8,6 +8,8 @@ use hoodoo_format::instant::Instant;
 
 use crate::error::{Context, Error, Result};
 use crate::input::column_name;
+use crate::options::Options;
+use crate::storage::cloud::Address;
 use crate::storage::{self, Storage};
 use crate::table::Table;
 use crate::txn::Session;
@@ -17,13 +19,20 @@ pub(super) enum Location {
     Vacant(Vacancy),
 }
 
-pub(super) struct Vacancy {
-    folder: PathBuf,
-    had_folder: bool,
+pub(super) enum Vacancy {
+    Disk { folder: PathBuf, had_folder: bool },
+    Cloud(Storage),
 }
 
 impl Location {
-    pub fn find(location: &str) -> Result<Self> {
+    pub fn find(location: &str, options: &Options) -> Result<Self> {
+        if Address::parse(location)?.is_some() {
+            let storage = Storage::open_with(location, options)?;
+            return match storage.head(PROPERTIES_PATH)?.is_some() || has_traces_of_a_table(&storage)? {
+                true => Table::over(storage).map(Self::Table),
+                false => Ok(Self::Vacant(Vacancy::Cloud(storage))),
+            };
+        }
         let folder = std::path::absolute(storage::local_path(location)?)
             .context(|| format!("cannot open {location}"))?;
         if folder.is_file() {
@@ -33,7 +42,7 @@ impl Location {
         if had_folder && has_traces_of_a_table(&Storage::open(location)?)? {
             return Table::open(location).map(Self::Table);
         }
-        Ok(Self::Vacant(Vacancy { folder, had_folder }))
+        Ok(Self::Vacant(Vacancy::Disk { folder, had_folder }))
     }
 }
 
@@ -47,25 +56,33 @@ fn has_traces_of_a_table(storage: &Storage) -> Result<bool> {
 
 impl std::fmt::Display for Vacancy {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.folder.display().fmt(f)
+        match self {
+            Self::Disk { folder, .. } => folder.display().fmt(f),
+            Self::Cloud(storage) => storage.uri("").fmt(f),
+        }
     }
 }
 
 impl Vacancy {
     /// The folder's own name, as a name for the table.
     pub fn name(&self) -> String {
-        column_name(&self.folder.file_name().map_or("table".into(), |name| name.to_string_lossy()))
-            .into_owned()
+        let place = PathBuf::from(self.to_string());
+        column_name(&place.file_name().map_or("table".into(), |name| name.to_string_lossy())).into_owned()
     }
 
     /// The properties file makes the table, so it comes last.
     pub fn create(&self, config: &TableConfig) -> Result<Table> {
-        let failed = || format!("cannot create {}", self.folder.display());
-        let inner = [".aux", ".schema", ".temp"].map(|name| format!("{META_DIR}/{name}"));
-        for folder in inner.into_iter().chain([config.archive_dir()]) {
-            storage::create_folder(&self.folder.join(folder)).context(failed)?;
-        }
-        let storage = Storage::open(&self.folder.to_string_lossy())?;
+        let storage = match self {
+            Self::Disk { folder, .. } => {
+                let inner = [".aux", ".schema", ".temp"].map(|name| format!("{META_DIR}/{name}"));
+                for inner in inner.into_iter().chain([config.archive_dir()]) {
+                    storage::create_folder(&folder.join(inner))
+                        .context(|| format!("cannot create {self}"))?;
+                }
+                Storage::open(&folder.to_string_lossy())?
+            }
+            Self::Cloud(storage) => storage.clone(),
+        };
         if !storage.create(PROPERTIES_PATH, config.properties.to_bytes())? {
             return Err(Error::conflict("another writer has just created the table; try again"));
         }
@@ -80,9 +97,8 @@ impl Vacancy {
         }
         let storage = locked.table().storage();
         storage.delete_dir(META_DIR)?;
-        if !self.had_folder {
-            fs::remove_dir_all(&self.folder)
-                .context(|| format!("cannot remove {}", self.folder.display()))?;
+        if let Self::Disk { folder, had_folder: false } = self {
+            fs::remove_dir_all(folder).context(|| format!("cannot remove {self}"))?;
         }
         Ok(())
     }

@@ -64,7 +64,7 @@ pub fn write(
     options: &Options,
     request: &Request,
 ) -> Result<Report> {
-    run::run(Location::find(location)?, input.into(), options, request).map(Committed::finish)
+    run::run(Location::find(location, options)?, input.into(), options, request).map(Committed::finish)
 }
 
 /// Writes `input` into an open table, and returns while the asynchronous services still run.
@@ -79,7 +79,7 @@ pub fn commit(
 
 /// The pipeline that a write to `location` would use. It reads no input and writes nothing.
 pub fn explain(location: &str, options: &Options) -> Result<Pipeline> {
-    run::Resolved::new(&Location::find(location)?, options).map(|resolved| resolved.pipeline)
+    run::Resolved::new(&Location::find(location, options)?, options).map(|resolved| resolved.pipeline)
 }
 
 /// A write that readers already see. Dropping it leaves its services running.

@@ -168,7 +168,7 @@ fn wrong_options_and_old_versions_are_refused_before_a_byte_is_written() {
         ErrorKind::Usage
     );
     assert_eq!(
-        refusal(&table, &[("hoodie.write.lock.provider", "ZookeeperBasedLockProvider")]),
+        refusal(&table, &[("hoodie.write.lock.provider", "HiveMetastoreBasedLockProvider")]),
         ErrorKind::Unsupported
     );
     assert_eq!(refusal(&table.with("hoodie.table.version", "5"), &[]), ErrorKind::Unsupported);

@@ -143,7 +143,9 @@ impl Args {
     fn round_with_retries(&self, options: &Options, request: &Request) -> Result<Report> {
         let location = self.table.as_deref().or(self.java.table()).unwrap_or_default();
         let round = || {
-            self.java.round(request, |request| cluster::cluster(&Table::open(location)?, options, request))
+            self.java.round(request, |request| {
+                cluster::cluster(&Table::open_with(location, options)?, options, request)
+            })
         };
         for _ in 0..self.java.retries() {
             match round() {

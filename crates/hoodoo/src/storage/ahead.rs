@@ -1,0 +1,86 @@
+//! Reads and batches of calls that hide an object store's latency. Elsewhere they are plain calls, in order.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::PoisonError;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+use super::{Extent, MOST_WHOLE_BYTES, Storage};
+use crate::error::{Context, Error, Result};
+
+const MOST_CALLS_AT_ONCE: usize = 32;
+
+impl Storage {
+    /// Reads exactly `range` of a data or log file of `size` bytes, sharing requests with reads nearby.
+    pub(crate) fn read_part(&self, path: &str, size: u64, range: Range<u64>) -> Result<Bytes> {
+        match self.cloud().filter(|_| !range.is_empty() && range.end <= size) {
+            Some(cloud) => {
+                cloud.client()?.cache.read(&self.key(path)?, size, range).context(|| self.doing("read", path))
+            }
+            None => self.get_range(path, range),
+        }
+    }
+
+    /// Says that these files, given with their sizes, will be read by [`Self::read_part`] in about this order.
+    pub(crate) fn expect(&self, files: impl IntoIterator<Item = (String, u64)>, extent: Extent) {
+        // What is wrong with a hint shows when its file is read.
+        if let Some(Ok(client)) = self.cloud().map(|cloud| cloud.client()) {
+            let files = files.into_iter().filter_map(|(path, size)| Some((self.key(&path).ok()?, size)));
+            client.cache.expect(files.collect(), extent);
+        }
+    }
+
+    /// Reads a whole file below `.hoodie` as the last listing of its folder showed it, or as it is now.
+    pub(crate) fn get_listed(&self, path: &str) -> Result<Option<Bytes>> {
+        match self.listed_size(path).map(|size| self.read_part(path, size, 0..size)) {
+            Some(Ok(content)) => Ok(Some(content)),
+            _ => self.get_opt(path),
+        }
+    }
+
+    /// Says that these files will be read by [`Self::get_listed`].
+    pub(crate) fn expect_listed(&self, paths: impl IntoIterator<Item = String>) {
+        let files = paths.into_iter().filter_map(|path| self.listed_size(&path).map(|size| (path, size)));
+        if self.is_cloud() {
+            self.expect(Vec::from_iter(files), Extent::Whole);
+        }
+    }
+
+    fn listed_size(&self, path: &str) -> Option<u64> {
+        let size = self.cloud()?.client().ok()?.cache.listed_size(&self.key(path).ok()?);
+        size.filter(|&size| size <= MOST_WHOLE_BYTES)
+    }
+
+    /// Applies `call`, which mostly waits for this store, to each of `items`. The first error stops those not yet
+    /// started.
+    pub(crate) fn each<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        call: impl Fn(&I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        if !self.is_cloud() || items.len() < 2 {
+            return items.iter().map(call).collect();
+        }
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let work = || {
+            while let index = next.fetch_add(1, Relaxed)
+                && let Some(item) = items.get(index)
+            {
+                let result = call(item).inspect_err(|_| next.store(items.len(), Relaxed));
+                results.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..items.len().min(MOST_CALLS_AT_ONCE) {
+                std::thread::Builder::new().spawn_scoped(scope, work)?;
+            }
+            work();
+            Ok::<_, Error>(())
+        })?;
+        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+        results.sort_unstable_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}
