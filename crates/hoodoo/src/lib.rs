@@ -1,5 +1,6 @@
 //! Clusters and reads Apache Hudi tables without a JVM.
 
+mod ahead;
 pub mod ambient;
 pub mod archive;
 pub mod clean;
@@ -7,6 +8,7 @@ pub mod cluster;
 pub mod compact;
 pub mod datafile;
 mod error;
+mod filter;
 pub mod index;
 pub mod input;
 pub mod inspect;
@@ -21,6 +23,7 @@ pub mod restore;
 pub mod rollback;
 pub mod savepoint;
 pub mod schema;
+pub mod select;
 pub mod slice;
 pub mod sort;
 mod spill;

@@ -98,9 +98,11 @@ fn wrong_and_unsupported_flags_have_their_exit_codes() {
         2,
         "inside the table",
     );
-    for flag in ["--where", "--as-of", "--from", "--to"] {
-        assert_fails(&table, &[flag, "1"], 4, flag);
+    assert_fails(&table, &["--where", "di = 1"], 2, "the nearest is id");
+    for flag in ["--as-of", "--from", "--to"] {
+        assert_fails(&table, &[flag, "1"], 2, "is not a time");
     }
+    assert_fails(&table, &["--from", "2027-01-02", "--to", "2027-01-01"], 2, "after its end");
 }
 
 #[test]

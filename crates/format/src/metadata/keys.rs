@@ -66,7 +66,8 @@ fn short_hash(text: &str) -> String {
     STANDARD.encode(XxHash64::oneshot(SEED, text.as_bytes()).to_be_bytes())
 }
 
-fn long_hash(text: &str) -> String {
+/// What a key holds of a file's name.
+pub fn long_hash(text: &str) -> String {
     STANDARD.encode(Md5::digest(text))
 }
 

@@ -194,6 +194,38 @@ impl Buckets {
         Ok(())
     }
 
+    /// Drops the buckets that none of `keys` hashes to. `slices` are whole partitions, in order.
+    pub(super) fn keep_holders(
+        &self,
+        keys: &[&str],
+        table: &Table,
+        view: &View,
+        slices: &mut Vec<&FileSlice>,
+    ) -> Result<()> {
+        let hashes =
+            keys.iter().flat_map(|key| self.parsings.iter().map(|&parsing| self.hash_by(parsing, key)));
+        let (hashes, mut kept) = (hashes.collect::<Vec<_>>(), Vec::new());
+        for own in slices.chunk_by(|a, b| a.partition == b.partition) {
+            let copies: Vec<_> = own.iter().copied().cloned().collect();
+            let layout = self.layout(table, view, &own[0].partition, &copies)?;
+            // A partition with a group that is no bucket has been written without the index.
+            let buckets =
+                |layout: &Layout| own.iter().map(|slice| layout.bucket_of(&slice.file_id)).collect();
+            let Some((layout, buckets)): Option<(_, Vec<u32>)> =
+                layout.as_ref().zip(layout.as_ref().and_then(buckets))
+            else {
+                kept.extend(own);
+                continue;
+            };
+            let wanted: BTreeSet<_> = hashes.iter().map(|&hash| layout.bucket(hash)).collect();
+            kept.extend(
+                own.iter().zip(buckets).filter(|(_, bucket)| wanted.contains(bucket)).map(|(slice, _)| slice),
+            );
+        }
+        *slices = kept;
+        Ok(())
+    }
+
     /// `slices` are sorted by partition. `None` if the partition has no ring yet.
     fn layout(
         &self,

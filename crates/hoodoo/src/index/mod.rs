@@ -201,5 +201,26 @@ fn meta_column(batch: &RecordBatch, at: usize) -> Result<&StringArray> {
     column.ok_or_else(|| Error::failed("rows came to the index without their meta columns"))
 }
 
+/// If the table has a bucket index, drops the slices that cannot hold any of `keys`. `slices` are whole
+/// partitions, in order.
+pub(crate) fn keep_buckets_of(
+    keys: &[&str],
+    table: &Table,
+    view: &View,
+    schema: &TableSchema,
+    options: &Options,
+    slices: &mut Vec<&FileSlice>,
+) -> Result<()> {
+    if !choice::are_buckets(slices.iter().copied()) && !rings::exist(table.storage())? {
+        return Ok(());
+    }
+    let choice = Choice::of(table, view, options)?;
+    if !choice.is_bucket() {
+        return Ok(());
+    }
+    let stored = StoredKeys::new(table, view, schema, None)?;
+    Buckets::open(table, view, &stored, &choice, options)?.keep_holders(keys, table, view, slices)
+}
+
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 
 use super::calendar::Calendar;
 use super::convert::{convert, mismatch};
@@ -68,6 +68,28 @@ impl Conformer {
             source.and_then(|(at, lineage)| self.is_unchanged(&stored[at], field, lineage).then_some(at))
         });
         unchanged.collect()
+    }
+
+    /// The field of `stored` at each level of the table's `path`, if converting its values keeps their order.
+    pub(crate) fn ordered_source<'a>(&self, stored: &'a Fields, path: &[usize]) -> Option<Vec<&'a FieldRef>> {
+        let (mut stored, mut wanted, mut levels) = (stored, self.fields(), Vec::new());
+        let mut lineage = self.schema.lineage(&self.instant);
+        for &at in path {
+            let (source, inner) = (*sources(&names(stored), wanted, lineage).get(at)?)?;
+            levels.push(&stored[source]);
+            match (stored[source].data_type(), wanted[at].data_type()) {
+                (DataType::Struct(from), DataType::Struct(to)) => {
+                    (stored, wanted, lineage) = (from, to, inner)
+                }
+                (from, to) => {
+                    let is_time = |it: &DataType| matches!(it, DataType::Timestamp(..));
+                    let is_alike =
+                        from == to || from.is_numeric() && to.is_numeric() || is_time(from) && is_time(to);
+                    return (is_alike && !to.is_nested() && !self.calendar.is_old(from)).then_some(levels);
+                }
+            }
+        }
+        None
     }
 
     fn fields(&self) -> &Fields {

@@ -32,6 +32,8 @@ pub const META_COLUMNS: [&str; 5] = [
     "_hoodie_partition_path",
     "_hoodie_file_name",
 ];
+/// Where `_hoodie_commit_time` stands among them.
+pub const COMMIT_TIME: usize = 0;
 /// Where `_hoodie_record_key` stands among them.
 pub const RECORD_KEY: usize = 2;
 /// Where `_hoodie_partition_path` stands among them.
@@ -144,6 +146,11 @@ impl TableSchema {
     /// The partition columns that files lack, because only the partition path holds them.
     pub fn path_columns(&self) -> &[FieldRef] {
         &self.0.path_columns
+    }
+
+    /// The columns of [`Self::file_schema`], then [`Self::path_columns`].
+    pub(crate) fn all_columns(&self) -> Fields {
+        self.0.file_schema.fields().iter().chain(self.path_columns()).cloned().collect()
     }
 
     /// For a schema-on-read table, what a commit holds under `latest_schema`.

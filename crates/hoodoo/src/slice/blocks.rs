@@ -21,7 +21,7 @@ pub(super) struct Counted {
     /// Whether it numbers the rows of the slice's base file that it changes.
     pub(super) has_row_numbers: bool,
     pub(super) is_partial: bool,
-    instant: String,
+    pub(super) instant: String,
     /// The instants that it stands in for, if a log compaction wrote it.
     replaces: Vec<String>,
 }

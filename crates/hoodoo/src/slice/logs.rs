@@ -52,7 +52,7 @@ impl LogReader<'_> {
                 })
             }
             BlockKind::ParquetData => {
-                let mut rows = ParquetRows::open(content, schema, instant, &labeller.columns, *budget)?;
+                let mut rows = ParquetRows::open(content, schema, instant, &labeller.columns, *budget, None)?;
                 while let Some(batch) = rows.next_batch()? {
                     let numbers = numbers.take(batch.num_rows())?;
                     merger.push(labeller.rows(batch, &rows.conformer, source, numbers.as_deref())?)?;

@@ -5,13 +5,16 @@ mod avro_writer;
 mod blocks;
 mod budget;
 mod edits;
+mod fetch;
 mod fold;
 mod labeller;
 mod logs;
 mod merge;
+mod meter;
 mod ordering;
 mod parquet_rows;
 mod rules;
+mod sieve;
 mod spill;
 mod stamps;
 mod versions;
@@ -34,12 +37,14 @@ pub(crate) use self::edits::{Changes, Edits, Effect, Intent};
 use self::labeller::{Labeller, Merging, Source};
 use self::logs::LogReader;
 use self::merge::{Job, Merger, Output, Stream};
+pub(crate) use self::meter::Meter;
 use self::parquet_rows::ParquetRows;
 pub(crate) use self::parquet_rows::{decoded_bytes, decoded_schema, decoding};
 use self::rules::Fill;
 pub(crate) use self::stamps::{Referee, Stamps};
 use self::versions::{STAMP_COLUMNS, Versions};
 use crate::error::{Context, Error, Result};
+use crate::filter::Filter;
 use crate::schema::{Calendar, Conformer, TableSchema};
 use crate::storage::Storage;
 pub(crate) use crate::storage::region::Region;
@@ -56,6 +61,8 @@ pub struct SliceReader {
     /// An error here matters only to slices that have logs.
     merging: Result<Arc<Merging>>,
     spill_dir: Option<PathBuf>,
+    filter: Option<Arc<Filter>>,
+    meter: Arc<Meter>,
 }
 
 impl SliceReader {
@@ -68,12 +75,24 @@ impl SliceReader {
             schema,
             merging,
             spill_dir: None,
+            filter: None,
+            meter: Arc::default(),
         }
     }
 
     /// Spills to `folder`. `None` stands for the system's temporary folder.
     pub fn with_spill_dir(self, folder: Option<PathBuf>) -> Self {
         Self { spill_dir: folder, ..self }
+    }
+
+    /// Lets [`Self::read`] leave out rows that cannot pass `filter`. It does not test those that it delivers.
+    pub(crate) fn with_filter(self, filter: Arc<Filter>) -> Self {
+        Self { filter: Some(filter).filter(|filter| !filter.is_none()), ..self }
+    }
+
+    /// Counts what is read in `meter`.
+    pub(crate) fn with_meter(self, meter: Arc<Meter>) -> Self {
+        Self { meter, ..self }
     }
 
     /// The schema that rows are delivered in.
@@ -104,16 +123,26 @@ impl SliceReader {
         let schema = Arc::new(self.schema.file_schema().project(columns)?);
         let (budget, mut tally) = (Budget::new(memory_bytes), Arc::default());
         let blocks = blocks::counted(&self.storage, &self.timeline, slice)?;
-        let batches = if blocks.is_empty() {
+        let batches: Stream<RecordBatch> = if self.is_too_old(slice, &blocks) {
+            self.meter.skip_slice();
+            Box::new(std::iter::empty())
+        } else if blocks.is_empty() {
             let (schema, wanted) = (Arc::clone(&schema), columns.to_vec());
-            self.base_rows(slice, columns, budget, &tally, move |stored, conformer| {
-                let rows = stored.num_rows();
-                delivered(
-                    &schema,
-                    conformer.filled(conformer.present(&stored, &wanted)?, &wanted, rows)?,
-                    rows,
-                )
-            })?
+            self.base_rows(
+                slice,
+                columns,
+                budget,
+                self.filter.as_deref(),
+                &tally,
+                move |stored, conformer| {
+                    let rows = stored.num_rows();
+                    delivered(
+                        &schema,
+                        conformer.filled(conformer.present(&stored, &wanted)?, &wanted, rows)?,
+                        rows,
+                    )
+                },
+            )?
         } else {
             let (schema, doing) = (Arc::clone(&schema), self.reading(slice));
             let job = self.job(columns, Output::Rows, &blocks, budget)?;
@@ -126,6 +155,27 @@ impl SliceReader {
             }))
         };
         Ok(SliceRows { schema, batches, tally })
+    }
+
+    /// Adds to the meter what reading `slice` would, by its footer and the headers of its log blocks.
+    pub(crate) fn predict(&self, slice: &FileSlice, columns: &[usize]) -> Result<()> {
+        self.check(slice)?;
+        let (blocks, budget) = (blocks::counted(&self.storage, &self.timeline, slice)?, Budget::new(0));
+        if self.is_too_old(slice, &blocks) {
+            self.meter.skip_slice();
+            return Ok(());
+        }
+        let base = match blocks.is_empty() {
+            true => self.open_base(slice, columns, budget, self.filter.as_deref())?,
+            false => {
+                let labeller =
+                    Labeller::new(&*self.job(columns, Output::Rows, &blocks, budget)?, Source::Base);
+                self.open_base(slice, &labeller.columns, budget, None)?
+            }
+        };
+        self.meter.add(blocks.iter().map(|block| block.range.end - block.range.start).sum());
+        self.meter.add(base.map_or(Ok(0), |base| base.bytes_left()).context(|| self.reading(slice))?);
+        Ok(())
     }
 
     /// For each column of [`TableSchema::file_schema`], the top-level field of `base` that holds its values
@@ -147,19 +197,44 @@ impl SliceReader {
         format!("cannot read file group {}", self.storage.uri(&slice.path(&slice.file_id)))
     }
 
+    /// Whether the filter asks for later commits than any that wrote to the slice.
+    fn is_too_old(&self, slice: &FileSlice, blocks: &[Counted]) -> bool {
+        let newest = || blocks.iter().map(|block| &block.instant).fold(&slice.base_instant, Ord::max);
+        self.filter.as_ref().is_some_and(|filter| !filter.may_match_written_by(newest()))
+    }
+
+    /// Only a base file that is read alone may be filtered: under logs, every row decides what they make of it.
+    fn open_base(
+        &self,
+        slice: &FileSlice,
+        columns: &[usize],
+        budget: Budget,
+        filter: Option<&Filter>,
+    ) -> Result<Option<ParquetRows>> {
+        let Some(base) = &slice.base else { return Ok(None) };
+        let file = Region::file(&self.storage, slice.path(&base.name), base.size);
+        let rows = ParquetRows::open(file.clone(), &self.schema, &base.instant, columns, budget, filter);
+        let mut rows = rows.context(|| format!("cannot read {file}"))?;
+        if rows.is_ruled_out() {
+            self.meter.skip_slice();
+        }
+        rows.fetched = Arc::clone(&self.meter.bytes);
+        Ok(Some(rows))
+    }
+
     fn base_rows<T: 'static>(
         &self,
         slice: &FileSlice,
         columns: &[usize],
         budget: Budget,
+        filter: Option<&Filter>,
         tally: &Arc<Tally>,
         mut make: impl FnMut(RecordBatch, &Conformer) -> Result<T> + Send + 'static,
     ) -> Result<Stream<T>> {
-        let Some(base) = &slice.base else { return Ok(Box::new(std::iter::from_fn(|| None))) };
-        let file = Region::file(&self.storage, slice.path(&base.name), base.size);
-        let (doing, tally) = (format!("cannot read {file}"), Arc::clone(tally));
-        let mut rows =
-            ParquetRows::open(file, &self.schema, &base.instant, columns, budget).context(|| &doing)?;
+        let Some(mut rows) = self.open_base(slice, columns, budget, filter)? else {
+            return Ok(Box::new(std::iter::from_fn(|| None)));
+        };
+        let (doing, tally) = (format!("cannot read {}", rows.region), Arc::clone(tally));
         let mut next = move || {
             let Some(stored) = rows.next_batch()? else { return Ok(None) };
             Tally::add(&tally.base_rows, stored.num_rows());
@@ -203,6 +278,7 @@ impl SliceReader {
             let file = Region::file(&self.storage, slice.path(&log.name), log.size);
             let doing = || format!("cannot read the block at byte {} of {file}", block.range.start);
             logs.read(file.part(block.range.clone())?).context(doing)?;
+            self.meter.add(block.range.end - block.range.start);
         }
         logs.merger.finish(self.base_versions(slice, job)?).context(|| self.reading(slice))
     }
@@ -210,11 +286,18 @@ impl SliceReader {
     fn base_versions(&self, slice: &FileSlice, job: &Job) -> Result<Stream<Versions>> {
         let mut labeller = Labeller::new(job, Source::Base);
         let mut numbers = job.matches_by_row_number.then_some(0..);
-        self.base_rows(slice, &labeller.columns.clone(), job.budget, &job.tally, move |stored, conformer| {
-            let numbers: Option<Vec<_>> =
-                numbers.as_mut().map(|numbers| numbers.take(stored.num_rows()).collect());
-            labeller.rows(stored, conformer, Source::Base, numbers.as_deref())
-        })
+        self.base_rows(
+            slice,
+            &labeller.columns.clone(),
+            job.budget,
+            None,
+            &job.tally,
+            move |stored, conformer| {
+                let numbers: Option<Vec<_>> =
+                    numbers.as_mut().map(|numbers| numbers.take(stored.num_rows()).collect());
+                labeller.rows(stored, conformer, Source::Base, numbers.as_deref())
+            },
+        )
     }
 }
 

@@ -2,43 +2,53 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    RowSelectionPolicy,
 };
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::budget::{BATCH_ROWS, Budget, cuts, row_weights};
+use super::fetch::Fetcher;
+use super::sieve::{Part, sift};
 use crate::error::{Error, Result};
+use crate::filter::Filter;
 use crate::schema::{Calendar, Conformer, INT96_ZONE, TableSchema, names, rebuilt};
 use crate::storage::region::Region;
 
 /// Yields batches in the file's own types, each small enough once it is conformed.
 pub(super) struct ParquetRows {
     pub(super) conformer: Conformer,
-    region: Region,
+    pub(super) region: Region,
     metadata: ArrowReaderMetadata,
     mask: ProjectionMask,
-    batch_bytes: usize,
-    next_group: usize,
+    budget: Budget,
+    parts: std::vec::IntoIter<Part>,
+    /// Counts the bytes of pages.
+    pub(super) fetched: Arc<AtomicU64>,
     group: Option<ParquetRecordBatchReader>,
     /// What is left of the last decoded batch, last rows first.
     pieces: Vec<RecordBatch>,
     rows_read: u64,
+    rows_promised: i64,
 }
 
 impl ParquetRows {
-    /// Opens the file that `instant` wrote, to read what the table's `columns` need.
+    /// Opens the file that `instant` wrote, to read what the table's `columns` need. Rows that cannot
+    /// pass `filter` may be left out.
     pub(super) fn open(
         region: Region,
         schema: &TableSchema,
         instant: &str,
         columns: &[usize],
         budget: Budget,
+        filter: Option<&Filter>,
     ) -> Result<Self> {
         let footer = hoodoo_pages::read_metadata(&region, region.size()).map_err(Error::failed)?;
         let calendar = Calendar::of(footer.file_metadata());
@@ -48,24 +58,50 @@ impl ParquetRows {
         let roots = conformer.projection(&names(decoded.fields()), columns);
         let mask = ProjectionMask::roots(footer.file_metadata().schema_descr(), roots);
         let options = ArrowReaderOptions::new().with_schema(Arc::new(decoded));
+        let rows = |parts: &[Part], footer: &ParquetMetaData| {
+            parts.iter().fold(0i64, |rows, part| rows.wrapping_add(part.row_count(footer).cast_signed()))
+        };
+        let (parts, file_rows) = (Part::all(&footer), footer.file_metadata().num_rows());
+        let group_rows = rows(&parts, &footer);
+        let (footer, parts) = match filter {
+            Some(filter) => decoding(|| sift(&region, footer, &conformer, filter, &mask))?,
+            None => (footer, parts),
+        };
         Ok(Self {
             conformer,
-            region: pages(&region, &footer, &mask, budget)?,
+            region,
+            rows_promised: file_rows.wrapping_sub(group_rows).wrapping_add(rows(&parts, &footer)),
             metadata: ArrowReaderMetadata::try_new(Arc::new(footer), options)?,
             mask,
-            batch_bytes: budget.batch_bytes(),
-            next_group: 0,
+            budget,
+            parts: parts.into_iter(),
+            fetched: Arc::default(),
             group: None,
             pieces: Vec::new(),
             rows_read: 0,
         })
     }
 
+    /// Whether the filter has left nothing of a file that has rows.
+    pub(super) fn is_ruled_out(&self) -> bool {
+        self.parts.len() == 0 && self.metadata.metadata().num_row_groups() > 0
+    }
+
+    /// The bytes of the pages that are still to be read.
+    pub(super) fn bytes_left(&self) -> Result<u64> {
+        let ranges = self
+            .parts
+            .as_slice()
+            .iter()
+            .flat_map(|part| part.byte_ranges(self.metadata.metadata(), &self.mask));
+        decoding(|| Ok(ranges.flatten().map(|range| range.end - range.start).sum()))
+    }
+
     /// The next rows. The end comes only after as many as the footer promises.
     pub(super) fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         while self.pieces.is_empty() {
             let Some(batch) = decoding(|| self.decode())? else {
-                let promised = self.metadata.metadata().file_metadata().num_rows();
+                let promised = self.rows_promised;
                 if u64::try_from(promised) != Ok(self.rows_read) {
                     let found = self.rows_read;
                     return Err(Error::failed(format!(
@@ -75,7 +111,7 @@ impl ParquetRows {
                 return Ok(None);
             };
             self.rows_read += batch.num_rows() as u64;
-            let pieces = cuts(&row_weights(batch.columns(), batch.num_rows()), self.batch_bytes);
+            let pieces = cuts(&row_weights(batch.columns(), batch.num_rows()), self.budget.batch_bytes());
             self.pieces.extend(pieces.into_iter().rev().map(|rows| batch.slice(rows.start, rows.len())));
         }
         Ok(self.pieces.pop())
@@ -87,34 +123,25 @@ impl ParquetRows {
                 return Ok(Some(batch?));
             }
             self.group = None;
-            let Some(group) = self.metadata.metadata().row_groups().get(self.next_group) else {
-                return Ok(None);
-            };
+            let Some(part) = self.parts.next() else { return Ok(None) };
+            let group = self.metadata.metadata().row_group(part.group);
             let chunks =
                 group.columns().iter().enumerate().filter(|(leaf, _)| self.mask.leaf_included(*leaf));
             let bytes = chunks.map(|(_, chunk)| decoded_bytes(chunk)).sum::<f64>();
-            let rows = self.batch_bytes as f64 * group.num_rows() as f64 / bytes.max(1.0);
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-                self.region.clone(),
-                self.metadata.clone(),
-            );
-            let builder = builder.with_row_groups(vec![self.next_group]).with_projection(self.mask.clone());
+            let rows = self.budget.batch_bytes() as f64 * group.num_rows() as f64 / bytes.max(1.0);
+            let ranges = part.byte_ranges(self.metadata.metadata(), &self.mask);
+            let pages = Fetcher::new(&self.region, ranges, self.budget.buffer_bytes() as u64, &self.fetched);
+            let mut builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(pages, self.metadata.clone())
+                    .with_row_groups(vec![part.group])
+                    .with_projection(self.mask.clone());
+            if let Some(rows) = part.rows {
+                builder =
+                    builder.with_row_selection(rows).with_row_selection_policy(RowSelectionPolicy::Selectors);
+            }
             self.group = Some(builder.with_batch_size((rows as usize).clamp(1, BATCH_ROWS)).build()?);
-            self.next_group += 1;
         }
     }
-}
-
-/// The part of a file that holds its pages. It is fetched at once if it is small and mostly wanted.
-fn pages(file: &Region, footer: &ParquetMetaData, mask: &ProjectionMask, budget: Budget) -> Result<Region> {
-    let (mut end, mut wanted) = (0, 0u64);
-    for (leaf, chunk) in footer.row_groups().iter().flat_map(|group| group.columns().iter().enumerate()) {
-        let size = u64::try_from(chunk.compressed_size()).unwrap_or(0);
-        end = end.max(u64::try_from(chunk.data_page_offset()).unwrap_or(0) + size);
-        wanted = wanted.saturating_add(if mask.leaf_included(leaf) { size } else { 0 });
-    }
-    let pages = file.part(0..end.min(file.size()))?;
-    if wanted < pages.size() / 4 { Ok(pages) } else { pages.held_up_to(budget.buffer_bytes()) }
 }
 
 /// Runs a decoder of the arrow crates, some of which panic on damaged bytes.

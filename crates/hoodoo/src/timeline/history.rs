@@ -68,21 +68,41 @@ impl History {
     }
 
     pub(crate) fn completion_time(&self, time: &str) -> Result<Option<String>> {
-        let damaged = |name| format!("cannot read the archived timeline in {}", self.folder.uri(name));
-        let live = || {
-            let (_, manifest) = current_manifest(&self.folder)?;
-            Ok(manifest.files.into_iter().map(|file| (file, Lazy::new())).collect())
-        };
-        for (file, opened) in force(&self.files, live).context(|| damaged(""))? {
+        for (file, opened) in self.files()? {
             let name = HistoryName::parse(&file.file_name);
             if name.is_none_or(|name| (name.least..=name.greatest).contains(&time)) {
                 let found = force(opened, || self.open(file)).and_then(|opened| opened.find(time));
-                if let Some(found) = found.context(|| damaged(&file.file_name))? {
+                if let Some(found) = found.context(|| self.damaged(&file.file_name))? {
                     return Ok(Some(found));
                 }
             }
         }
         Ok(None)
+    }
+
+    /// The times of the instants in the row groups that may hold one that was under way at `time`.
+    pub(crate) fn spanning(&self, time: &str) -> Result<Vec<(String, String)>> {
+        let mut found = Vec::new();
+        for (file, opened) in self.files()? {
+            if HistoryName::parse(&file.file_name).is_none_or(|name| name.least <= time) {
+                let added =
+                    force(opened, || self.open(file)).and_then(|opened| opened.spanning(time, &mut found));
+                added.context(|| self.damaged(&file.file_name))?;
+            }
+        }
+        Ok(found)
+    }
+
+    fn files(&self) -> Result<&Vec<(HistoryFile, Lazy<Opened>)>> {
+        let live = || {
+            let (_, manifest) = current_manifest(&self.folder)?;
+            Ok(manifest.files.into_iter().map(|file| (file, Lazy::new())).collect())
+        };
+        force(&self.files, live).context(|| self.damaged(""))
+    }
+
+    fn damaged(&self, name: &str) -> String {
+        format!("cannot read the archived timeline in {}", self.folder.uri(name))
     }
 
     fn open(&self, file: &HistoryFile) -> Result<Opened> {
@@ -102,6 +122,17 @@ impl Opened {
             }
         }
         Ok(None)
+    }
+
+    fn spanning(&self, time: &str, found: &mut Vec<(String, String)>) -> Result<()> {
+        for (index, (group, completions)) in
+            self.footer.metadata().row_groups().iter().zip(&self.completions).enumerate()
+        {
+            if bounds(group, COLUMNS[1]).is_none_or(|(_, greatest)| time.as_bytes() <= greatest) {
+                found.extend(force(completions, || self.read(index))?.clone());
+            }
+        }
+        Ok(())
     }
 
     fn read(&self, row_group: usize) -> Result<HashMap<String, String>> {
@@ -125,8 +156,11 @@ impl Opened {
 }
 
 fn may_hold(group: &RowGroupMetaData, time: &str) -> bool {
-    let times = group.columns().iter().find(|column| column.column_descr().name() == COLUMNS[0]);
-    let bounds = times.and_then(|times| times.statistics());
-    let bounds = bounds.and_then(|bounds| bounds.min_bytes_opt().zip(bounds.max_bytes_opt()));
-    bounds.is_none_or(|(least, greatest)| (least..=greatest).contains(&time.as_bytes()))
+    bounds(group, COLUMNS[0]).is_none_or(|(least, greatest)| (least..=greatest).contains(&time.as_bytes()))
+}
+
+fn bounds<'a>(group: &'a RowGroupMetaData, name: &str) -> Option<(&'a [u8], &'a [u8])> {
+    let statistics =
+        group.columns().iter().find(|column| column.column_descr().name() == name)?.statistics()?;
+    statistics.min_bytes_opt().zip(statistics.max_bytes_opt())
 }

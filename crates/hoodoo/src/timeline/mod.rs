@@ -1,6 +1,7 @@
 //! The active timeline, as one listing showed it.
 
 pub(crate) mod history;
+mod span;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use hoodoo_format::instant::{Action, Instant, Layout, State};
 use hoodoo_format::records::{ClusteringPlan, CommitMetadata, Record, RequestedReplace, SCHEMA_KEY};
 
 use self::history::History;
+pub use self::span::Span;
 use crate::error::{Context, Error, Result};
 use crate::storage::{Storage, join};
 
@@ -99,6 +101,35 @@ impl Timeline {
     /// The timeline as it would be with only the `wanted` instants. What is archived stays committed.
     pub(crate) fn only(&self, wanted: impl Fn(&Entry) -> bool) -> Self {
         Self { entries: self.entries.iter().filter(|entry| wanted(entry)).cloned().collect(), ..self.clone() }
+    }
+
+    /// The timeline as it was at `time`, a [`Span::place`]. `None` if no write has been made since.
+    pub(crate) fn at(&self, time: &str) -> Result<Option<Self>> {
+        let is_made = |entry: &Entry| Span::place(entry) <= time;
+        let (mut entries, spanning) = (Vec::new(), self.spanning(time)?);
+        // Whatever is neither listed nor older than the first write counts as never committed.
+        let active_from = self.active_from.clone().map(|first| first.min(format!("{time}0")));
+        for (time, _) in spanning.iter().filter(|(_, end)| end.as_str() > time) {
+            let (instant, modified) = (Instant::inflight(time, Action::Commit), DateTime::UNIX_EPOCH);
+            entries.push(Entry { instant, requested_as: Action::Commit, requested_at: None, modified });
+        }
+        if entries.is_empty() && self.completed_writes().all(is_made) {
+            return Ok(None);
+        }
+        entries.extend(self.entries.iter().filter(|entry| is_made(entry)).cloned());
+        entries.sort_by(|a, b| a.time.cmp(&b.time));
+        Ok(Some(Self { entries: entries.into(), active_from, ..self.clone() }))
+    }
+
+    /// The requested and completion times of the instants, archived or not, that were requested by `time` and
+    /// completed at or after it. There are none in layout 1.
+    pub(crate) fn spanning(&self, time: &str) -> Result<Vec<(String, String)>> {
+        let mut found = if self.layout == Layout::V1 { Vec::new() } else { self.history.spanning(time)? };
+        found.extend(
+            self.completed_writes().filter_map(|entry| Some((entry.time.clone(), entry.completion.clone()?))),
+        );
+        found.retain(|(start, end)| start.as_str() <= time && time <= end.as_str());
+        Ok(found)
     }
 
     /// The instants that have not completed.

@@ -30,7 +30,9 @@ pub(crate) fn cleaned_file(storage: &Storage, present: &View, past: &View) -> Re
         let Partition { path, mut files } = Partition::list(storage, path)?;
         // A group that has vanished with no active replace commit was replaced by one that is archived.
         let stored: HashSet<_> = files.iter().filter_map(|file| file_id(&file.name)).collect();
-        let matters = |id: &str| stored.contains(id) || present.replaced_by(&path, id).is_some();
+        // That one may have come after `past` only if `past` is archived too.
+        let matters =
+            |id: &str| last.is_none() || stored.contains(id) || present.replaced_by(&path, id).is_some();
         let ghosts = names.iter().filter(|name| file_id(name).is_some_and(matters));
         let ghosts: Vec<_> = ghosts.map(|name| FileInfo::absent(name)).collect();
         files.extend(ghosts);

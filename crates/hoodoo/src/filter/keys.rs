@@ -1,0 +1,144 @@
+//! Values of any flat type as keys of one order: Spark's, in which the zeros are equal and NaN is last.
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, Int32Type, Int64Type, i256};
+
+use crate::error::{Error, Result};
+use crate::schema::strict_cast;
+
+/// A value's place among those of its column.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    /// An integer, a decimal's digits, a date's or a time's ticks, or a float's rank.
+    Number(i256),
+    /// Text or bytes.
+    Bytes(Vec<u8>),
+}
+
+impl Key {
+    pub(crate) fn number(value: impl Into<i128>) -> Self {
+        Self::Number(i256::from_i128(value.into()))
+    }
+
+    pub(crate) fn float(value: f64) -> Self {
+        Self::number(rank(value))
+    }
+
+    pub(crate) fn text(value: &str) -> Self {
+        Self::Bytes(value.into())
+    }
+
+    /// The least key above this one.
+    pub(super) fn next(&self) -> Self {
+        match self {
+            Self::Number(number) => Self::Number(number.wrapping_add(i256::ONE)),
+            Self::Bytes(bytes) => Self::Bytes([bytes, &[0][..]].concat()),
+        }
+    }
+}
+
+fn rank(value: f64) -> i64 {
+    let magnitude = value.abs().to_bits().cast_signed();
+    match value.is_nan() {
+        true => i64::MAX,
+        false if value < 0.0 => -magnitude,
+        false => magnitude,
+    }
+}
+
+/// The keys of an array. Those of its nulls mean nothing.
+pub(crate) enum Keys {
+    Narrow(ScalarBuffer<i64>),
+    Wide(ScalarBuffer<i256>),
+    Bytes(BinaryArray),
+}
+
+impl Keys {
+    pub(crate) fn of(values: &ArrayRef) -> Result<Self> {
+        use DataType::*;
+        Ok(match values.data_type() {
+            Float32 | Float64 => {
+                let doubles = strict_cast(values, &Float64)?;
+                Self::Narrow(
+                    doubles.as_primitive::<Float64Type>().values().iter().map(|it| rank(*it)).collect(),
+                )
+            }
+            Boolean | Int32 | Date32 | Time32(_) => {
+                let numbers = strict_cast(values, &Int32)?;
+                Self::Narrow(
+                    numbers.as_primitive::<Int32Type>().values().iter().map(|it| (*it).into()).collect(),
+                )
+            }
+            Int64 | Time64(_) | Timestamp(..) => {
+                Self::Narrow(strict_cast(values, &Int64)?.as_primitive::<Int64Type>().values().clone())
+            }
+            Decimal128(..) => Self::Wide(
+                values
+                    .as_primitive::<Decimal128Type>()
+                    .values()
+                    .iter()
+                    .map(|it| i256::from_i128(*it))
+                    .collect(),
+            ),
+            Decimal256(..) => Self::Wide(values.as_primitive::<Decimal256Type>().values().clone()),
+            Utf8 | Binary | FixedSizeBinary(_) => {
+                Self::Bytes(strict_cast(values, &Binary)?.as_binary().clone())
+            }
+            other => return Err(Error::usage(format!("values of type {other} have no order"))),
+        })
+    }
+
+    pub(crate) fn get(&self, row: usize) -> Key {
+        match self {
+            Self::Narrow(numbers) => Key::number(numbers[row]),
+            Self::Wide(numbers) => Key::Number(numbers[row]),
+            Self::Bytes(bytes) => Key::Bytes(bytes.value(row).to_vec()),
+        }
+    }
+
+    /// How the key of `row` compares with that of the same row of `other`, which has the same type.
+    pub(super) fn compare(&self, other: &Self, row: usize) -> std::cmp::Ordering {
+        match (self, other) {
+            (Self::Bytes(left), Self::Bytes(right)) => left.value(row).cmp(right.value(row)),
+            _ => self.get(row).cmp(&other.get(row)),
+        }
+    }
+}
+
+/// What is known of one column in some rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Extent {
+    /// No value lies outside these. `None` if they are unknown.
+    pub(crate) bounds: Option<(Key, Key)>,
+    pub(crate) may_have_nulls: bool,
+    pub(crate) may_have_values: bool,
+}
+
+impl Extent {
+    pub(crate) const UNKNOWN: Self = Self { bounds: None, may_have_nulls: true, may_have_values: true };
+    pub(crate) const NULLS: Self = Self { may_have_values: false, ..Self::UNKNOWN };
+
+    pub(crate) fn between(least: Key, greatest: Key) -> Self {
+        Self { bounds: Some((least, greatest)), may_have_nulls: false, may_have_values: true }
+    }
+
+    /// The extent of one row of `values`, whose keys are `keys`.
+    pub(crate) fn of_row(values: &dyn Array, keys: &Keys, row: usize) -> Self {
+        if values.is_null(row) { Self::NULLS } else { Self::between(keys.get(row), keys.get(row)) }
+    }
+
+    /// The extent of both sets of rows.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        let bounds = match (self.may_have_values, other.may_have_values) {
+            (true, true) => self.bounds.zip(other.bounds).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))),
+            (true, false) => self.bounds,
+            (false, _) => other.bounds,
+        };
+        Self {
+            bounds,
+            may_have_nulls: self.may_have_nulls || other.may_have_nulls,
+            may_have_values: self.may_have_values || other.may_have_values,
+        }
+    }
+}
