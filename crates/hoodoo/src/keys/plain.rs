@@ -11,6 +11,8 @@ use crate::schema::TableSchema;
 pub(crate) struct PlainFields {
     /// Each with the name that keys give it.
     pub(crate) key: Vec<(String, String)>,
+    /// Whether keys hold those names: both answers, if only stored keys can tell.
+    pub(crate) namings: Vec<bool>,
     /// For each partition field. `None` if it may have been formatted as a time.
     pub(crate) partition: Vec<Option<String>>,
 }
@@ -24,6 +26,7 @@ impl PlainFields {
         });
         Self {
             key: table.key_fields.iter().map(|field| (field.exact_name(), field.name.clone())).collect(),
+            namings: table.namings.clone(),
             partition: partition.collect(),
         }
     }

@@ -58,19 +58,17 @@ fn record_keys(state: &State, filter: &Filter) -> Option<Vec<String>> {
     if let Some(keys) = texts(META_COLUMNS[RECORD_KEY]) {
         return Some(keys);
     }
-    let fields = PlainFields::of(state.table.config(), &state.schema).key;
-    let mut keys = vec![String::new()];
-    for (at, (column, label)) in fields.iter().enumerate() {
-        let (values, comma) = (texts(column)?, if at == 0 { "" } else { "," });
-        if keys.len().saturating_mul(values.len()) > MOST_KEYS {
-            return None;
-        }
-        keys = keys
-            .iter()
-            .flat_map(|key| values.iter().map(move |value| format!("{key}{comma}{label}:{value}")))
-            .collect();
-        // Releases differ on whether a lone field is named.
-        keys.extend(values.into_iter().filter(|_| fields.len() == 1));
-    }
-    (!fields.is_empty()).then_some(keys)
+    let PlainFields { key: fields, namings, .. } = PlainFields::of(state.table.config(), &state.schema);
+    let spell = |is_named: &bool| {
+        fields.iter().enumerate().try_fold(vec![String::new()], |keys, (at, (column, name))| {
+            let values =
+                texts(column).filter(|values| keys.len().saturating_mul(values.len()) <= MOST_KEYS)?;
+            let label =
+                if *is_named { format!("{}{name}:", if at == 0 { "" } else { "," }) } else { String::new() };
+            let pairs = keys.iter().flat_map(|key| values.iter().map(move |value| (key, value)));
+            Some(pairs.map(|(key, value)| format!("{key}{label}{value}")).collect())
+        })
+    };
+    let keys = namings.iter().map(spell).collect::<Option<Vec<Vec<_>>>>()?;
+    (!fields.is_empty()).then(|| keys.concat())
 }

@@ -12,6 +12,7 @@ mod metadata;
 mod metadata_upkeep;
 mod other_writers;
 mod planning;
+mod reading;
 mod recovery;
 mod resizing;
 mod rewriting;
