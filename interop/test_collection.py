@@ -9,8 +9,6 @@ from interop import collection, hoodoo, timeline
 from interop.compare import assert_same_rows, assert_sorted
 from interop.java import METADATA_ON
 
-pytestmark = pytest.mark.sampled(6, 8, 9)
-
 LANCE = "cow_v9_lance_nonpartitioned"
 CONSISTENT_HASHING = "java_v9_consistent_hashing"
 OLD = [name for name in collection.NAMES if name.startswith("old_")]
@@ -93,7 +91,9 @@ def test_clustering_rewrites_what_it_can_and_keeps_the_rows(name, is_sorted, tmp
     assert timeline.contents(table) == once
 
 
-@both_orders
+@pytest.mark.parametrize(
+    "is_sorted", [False, pytest.param(True, marks=pytest.mark.long)], ids=["unsorted", "sorted"]
+)
 @pytest.mark.parametrize(("name", "version"), VERSIONS)
 def test_java_reads_the_expected_rows_after_clustering(java, name, is_sorted, tmp_path):
     table = collection.unzip(name, tmp_path)

@@ -7,7 +7,7 @@ import pytest
 from interop import hoodoo, recipes, sample, timeline
 from interop.java import CLEAN_ALL_BUT_NEWEST, SKIPPING_ON, scan
 
-pytestmark = pytest.mark.sampled(6, 9)
+pytestmark = pytest.mark.sampled(9)
 
 
 def metadata_partitions(table):

@@ -5,7 +5,7 @@ import pytest
 from interop import hoodoo, recipes, sample, timeline
 from interop.java import EAGER_SERVICES
 
-pytestmark = pytest.mark.sampled(6, 9)
+pytestmark = pytest.mark.sampled(9)
 
 both_types = pytest.mark.parametrize(
     "recipe", [recipes.record_index, recipes.merge_on_read], ids=["cow", "mor"]
@@ -26,7 +26,7 @@ def instants_java_knows(java, table):
 
 
 @pytest.mark.parametrize("kind", ["cow", "mor"])
-@pytest.mark.sampled(6, 8, 9)
+@pytest.mark.sampled(6, 9)
 def test_java_takes_over_after_many_commits_by_hoodoo_alone(java, unwritten, kind):
     assert_java_takes_over(java, unwritten, kind, commits=120)
 

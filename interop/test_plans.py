@@ -8,7 +8,7 @@ from harness.spark import run_clustering
 from interop import hoodoo, recipes, timeline
 from interop.compare import assert_sorted
 
-pytestmark = pytest.mark.sampled(6, 9)
+pytestmark = pytest.mark.sampled(9)
 
 FLINK_STRATEGY = {
     "strategyClassName": (

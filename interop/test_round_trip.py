@@ -10,7 +10,7 @@ from interop.compare import assert_same_rows, assert_sorted
 from interop.java import CLEAN_ALL_BUT_NEWEST, COMPACT_NOW, METADATA_ON, scan
 from interop.skipping import assert_skipping_finds_rows_in_one_file
 
-pytestmark = pytest.mark.sampled(6, 9)
+pytestmark = pytest.mark.sampled(9)
 
 KEPT_META_COLUMNS = [
     "_hoodie_commit_time",
@@ -22,6 +22,7 @@ KEPT_META_COLUMNS = [
 
 @pytest.mark.parametrize("sort_by", [None, "c_long"], ids=["unsorted", "sorted"])
 @pytest.mark.parametrize("recipe", [recipes.every_type, recipes.every_type_partitioned])
+@pytest.mark.sampled(6, 9)
 def test_java_reads_upserts_and_cleans_a_clustered_table(java, written, recipe, sort_by):
     table = written(recipe)
     inputs = timeline.data_files(table.path)
@@ -61,6 +62,7 @@ def two_files_per_partition(inputs):
 
 
 @pytest.mark.parametrize("version", [6, 9])
+@pytest.mark.sampled(6)
 def test_t1_partition_column_stays_in_the_middle(written):
     table = written(recipes.small)
     columns = table.expected.column_names

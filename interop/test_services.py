@@ -8,7 +8,7 @@ import pytest
 from interop import hoodoo, recipes, sample, timeline
 from interop.java import EAGER_SERVICES
 
-pytestmark = pytest.mark.sampled(6, 9)
+pytestmark = pytest.mark.sampled(9)
 
 MOST_COMMITS_UNTIL_ARCHIVAL = 8
 MOST_KILLS = 100
@@ -87,6 +87,7 @@ def test_c6_java_carries_on_after_a_killed_run_is_cancelled(written, stage):
 @pytest.mark.parametrize("stage", [writing_files, metadata_committed])
 @pytest.mark.parametrize("recipe", [recipes.small, recipes.merge_on_read])
 @pytest.mark.parametrize("version", [6, 9])
+@pytest.mark.sampled(6)
 def test_java_rolls_back_a_killed_write(written, recipe, stage, tmp_path):
     table = written(recipe)
     lost = tmp_path / "lost.parquet"

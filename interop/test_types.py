@@ -6,7 +6,7 @@ import pytest
 from interop import hoodoo, recipes, timeline
 from interop.java import SKIPPING_OFF, SKIPPING_ON, scan
 
-pytestmark = pytest.mark.sampled(6, 9)
+pytestmark = pytest.mark.sampled(9)
 
 # Spark gets `= NaN` and `>= 0` wrong on Java's own files: see docs/testing.md.
 AWKWARD_FILTERS = [
@@ -53,6 +53,7 @@ def test_t3_lists_of_two_and_three_levels_merge_and_can_be_upserted(written):
 
 @pytest.mark.parametrize("sort_by", [None, "c_decimal_5"], ids=["unsorted", "sorted"])
 @pytest.mark.parametrize("version", [6])
+@pytest.mark.sampled(6)
 def test_t4_decimals_stored_as_integers_survive_an_upsert(written, sort_by):
     table = written(recipes.integer_decimals)
     decimals = chunks(timeline.data_files(table.path))

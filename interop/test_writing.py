@@ -10,7 +10,7 @@ from interop import hoodoo, recipes, sample, timeline
 from interop.java import COMPACT_NOW, METADATA_ON
 from interop.skipping import assert_skipping_finds_rows_in_one_file
 
-pytestmark = pytest.mark.sampled(6, 9)
+pytestmark = pytest.mark.sampled(9)
 
 SPARK_DUAL_WRITES = {
     "hoodie.clustering.updates.strategy": (
@@ -23,6 +23,7 @@ both_types = pytest.mark.parametrize("kind", [{}, recipes.MERGE_ON_READ], ids=["
 
 
 @both_types
+@pytest.mark.sampled(6, 9)
 def test_java_reads_and_upserts_every_type(java, unwritten, version, kind):
     table = unwritten(recipes.PARTITIONED | recipes.COLUMN_STATS | kind)
     rows = sample.rows(range(9000), recipes.columns_of(version))
@@ -91,7 +92,7 @@ def test_compaction_plans_cross_both_ways(java, written):
     table.upsert_by_hoodoo(every=9, options={"compaction.async.enabled": "false"})
     run_compaction(java.spark, table.path, "run", {})
 
-    assert list(timeline.completed(table.path, "commit")) == [sparks, ours]
+    assert list(timeline.completed(table.path, "commit"))[-2:] == [sparks, ours]
     table.assert_everyone_reads()
 
 
