@@ -8,13 +8,15 @@ use bytes::Bytes;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{ColumnOrder, Encoding, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::schema::types::ColumnDescPtr;
 
+use crate::bounds::Bounds;
 use crate::chunk::{Chunk, Source, Span};
 use crate::codec::Codec;
 use crate::encoded::long_bounds;
 use crate::error::{Result, damaged, unsigned};
 use crate::page_index::read_offsets;
-use crate::schema::FileSchema;
+use crate::schema::{FileSchema, Leaf};
 use crate::thrift::{self, Reader};
 use crate::writer::MAGIC;
 
@@ -146,6 +148,29 @@ impl Footer {
     pub fn value(&self, key: &str) -> Option<&str> {
         let pairs = self.metadata.file_metadata().key_value_metadata()?;
         pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
+    }
+
+    /// The bounds that its statistics give for the column with `leaf`'s path and physical type, in the form of
+    /// [`Kind::write_sortable`](crate::Kind::write_sortable). Both are empty if it has only nulls. NaN may lie
+    /// outside them.
+    pub fn sortable_bounds(&self, leaf: &Leaf) -> Option<Bounds> {
+        let is_leaf = |stored: &ColumnDescPtr| {
+            stored.path().parts() == leaf.path && stored.physical_type() == leaf.kind.physical()
+        };
+        let column = self.metadata.file_metadata().schema_descr().columns().iter().position(is_leaf)?;
+        let mut ends = Vec::new();
+        for group in self.metadata.row_groups() {
+            let known = group.columns().get(column)?.statistics()?;
+            if known.null_count_opt() == u64::try_from(group.num_rows()).ok() {
+                continue;
+            }
+            for end in [known.min_bytes_opt()?, known.max_bytes_opt()?] {
+                leaf.kind.width().is_none_or(|width| width == end.len()).then_some(())?;
+                leaf.kind.write_sortable(end, ends.push_mut(Vec::new()));
+            }
+        }
+        let [min, max] = [ends.iter().min(), ends.iter().max()].map(|end| end.cloned().unwrap_or_default());
+        Some(Bounds { min, max })
     }
 
     fn chunks(&self) -> impl Iterator<Item = &ColumnChunkMetaData> {

@@ -26,6 +26,7 @@ use self::run::Run;
 use crate::clean;
 use crate::error::Result;
 use crate::options::{Options, keys};
+use crate::sort::Order;
 use crate::table::Table;
 pub use crate::txn::{Mode, Plans, Progress};
 
@@ -65,6 +66,9 @@ pub fn cluster(table: &Table, options: &Options, request: &Request) -> Result<Re
         (!options.get(&keys::CLEAN_ASYNC)).then(|| clean::Settings::resolve(options)).transpose()?;
     options.thread_pool()?.install(|| {
         let mut report = run.carry_out()?;
+        if !request.dry_run {
+            note_layout(table, options, &report);
+        }
         let has_committed =
             report.clusterings.iter().any(|clustering| clustering.status == Status::Committed);
         if let Some(settings) = cleaning.filter(|settings| settings.automatic && has_committed) {
@@ -73,4 +77,17 @@ pub fn cluster(table: &Table, options: &Options, request: &Request) -> Result<Re
         }
         Ok(report)
     })
+}
+
+/// The commits stand whether or not this works.
+fn note_layout(table: &Table, options: &Options, report: &Report) {
+    let committed = report.clusterings.iter().filter(|clustering| clustering.status == Status::Committed);
+    let noted = match committed.filter_map(|clustering| clustering.order.as_ref()).next_back() {
+        _ if !options.get(&keys::KEEP_LAYOUT) => Order::forget(table.storage()),
+        Some(order) => order.remember(table.storage()),
+        None => Ok(()),
+    };
+    if let Err(error) = noted {
+        tracing::warn!("the next run will not know the table's layout: {error}");
+    }
 }

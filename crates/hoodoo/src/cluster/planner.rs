@@ -37,11 +37,9 @@ pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Ve
     let claims = Claims::of_pending_plans(snapshot.timeline())?;
     let resizing = rings::pending(snapshot.timeline())?;
 
-    let mut plan =
-        Plan { groups: Vec::new(), order: settings.rewrite.order.clone(), placement, unfinished: Vec::new() };
-    let mut all_left_out = Vec::new();
+    let (mut groups, mut left_out) = (Vec::new(), Vec::new());
     for (partition, slices) in partitions {
-        let (mut eligible, mut left_out) = (Vec::new(), Vec::new());
+        let mut eligible = Vec::new();
         let is_on_ring = placement == Placement::OnRing;
         // A ring changes one plan at a time.
         let resized_by = resizing.get(partition).map(|pending| pending.instant.as_str());
@@ -69,28 +67,54 @@ pub(super) fn plan(snapshot: &Snapshot, settings: &Settings) -> Result<(Plan, Ve
         for group in grouping.groups {
             let output_files =
                 if placement == Placement::NewGroups { settings.limits.output_files(&group) } else { 1 };
-            plan.groups.push(Group::new(
-                partition,
-                group.into_iter().map(|candidate| candidate.slice).collect(),
-                output_files,
-                resizes.next(),
-            ));
+            let gain = if has_budget(settings) { strategy.gain(&group, &settings.limits) } else { 0.0 };
+            let slices = group.into_iter().map(|candidate| candidate.slice).collect();
+            groups.push((Group::new(partition, slices, output_files, resizes.next()), gain));
         }
         left_out.append(&mut grouping.left_out);
-        if left_out.iter().any(|(_, reason)| is_postponed(reason)) {
-            plan.unfinished.push(partition.to_owned());
-        }
-        all_left_out.extend(left_out.into_iter().map(|(slice, reason)| LeftOut {
-            path: slice.path(slice.file_names().next().unwrap_or_default()),
-            bytes: slice.bytes(),
-            reason,
-        }));
     }
-    Ok((plan, all_left_out))
+    let groups = within_budget(groups, settings.limits.budget, &mut left_out);
+    left_out.sort_by(|(a, _), (b, _)| a.partition.cmp(&b.partition));
+    let postponed = left_out.iter().filter(|(_, reason)| is_postponed(reason));
+    let mut unfinished: Vec<_> = postponed.map(|(slice, _)| slice.partition.clone()).collect();
+    unfinished.dedup();
+    let left_out = left_out.into_iter().map(|(slice, reason)| LeftOut {
+        path: slice.path(slice.file_names().next().unwrap_or_default()),
+        bytes: slice.bytes(),
+        reason,
+    });
+    Ok((Plan { groups, order: settings.rewrite.order.clone(), placement, unfinished }, left_out.collect()))
+}
+
+fn has_budget(settings: &Settings) -> bool {
+    settings.limits.budget < u64::MAX
+}
+
+/// Takes the groups that fit, those with the highest gain first.
+fn within_budget(
+    mut groups: Vec<(Group, f64)>,
+    mut budget: u64,
+    left_out: &mut Vec<(FileSlice, Reason)>,
+) -> Vec<Group> {
+    groups.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let mut taken = Vec::new();
+    for (group, _) in groups {
+        match budget.checked_sub(group.slices.iter().map(FileSlice::bytes).sum()) {
+            Some(rest) => {
+                budget = rest;
+                taken.push(group);
+            }
+            None => left_out.extend(group.slices.into_iter().map(|slice| (slice, Reason::OverBudget))),
+        }
+    }
+    taken
 }
 
 fn is_postponed(reason: &Reason) -> bool {
-    matches!(reason, Reason::PartitionNotSelected | Reason::InPendingPlan(_) | Reason::TooManyGroups)
+    matches!(
+        reason,
+        Reason::PartitionNotSelected | Reason::InPendingPlan(_) | Reason::TooManyGroups | Reason::OverBudget
+    )
 }
 
 fn measure(
@@ -101,8 +125,9 @@ fn measure(
     placement: Placement,
 ) -> Result<Vec<Candidate>> {
     slices.iter().try_for_each(|slice| rewriter.check(slice))?;
-    // Only an unsorted group is cut to fill one file, which makes an estimate worth its reads.
-    let sizes = match settings.limits.sorted || placement != Placement::NewGroups {
+    // Only an unsorted group is cut to fill one file, which makes an estimate worth its reads. A budget
+    // is in stored bytes.
+    let sizes = match settings.limits.sorted || has_budget(settings) || placement != Placement::NewGroups {
         true => slices.iter().map(FileSlice::bytes).collect(),
         false => rewriter.estimate(&slices)?,
     };
@@ -113,7 +138,16 @@ fn measure(
     };
     let candidate = |(slice, output_bytes): (FileSlice, u64)| {
         let in_order = may_be_clustered(&slice) && rewriter.is_in_order(&slice)?;
-        Ok(Candidate { slice, output_bytes, in_order })
+        Ok(Candidate { slice, output_bytes, in_order, bounds: Vec::new() })
     };
-    slices.into_par_iter().zip(sizes).map(candidate).collect()
+    let fits_one_group = sizes.iter().sum::<u64>() <= settings.limits.group_bytes && !has_budget(settings);
+    let mut candidates = slices.into_par_iter().zip(sizes).map(candidate).collect::<Result<Vec<_>>>()?;
+    // Unsorted files that fit in one group make one, wherever they lie.
+    let has_choice = !fits_one_group || candidates.iter().any(|candidate| candidate.in_order);
+    if settings.strategy.goes_by_bounds() && placement == Placement::NewGroups && has_choice {
+        candidates.par_iter_mut().try_for_each(|candidate| {
+            rewriter.bounds(&candidate.slice).map(|bounds| candidate.bounds = bounds)
+        })?;
+    }
+    Ok(candidates)
 }

@@ -155,8 +155,14 @@ pub enum Reason {
     NearTarget,
     /// No other slice fits in a file with it.
     NothingToMerge,
-    /// It and the rest of its group were written in the requested order by one clustering.
+    /// A clustering wrote it in the requested order, and it overlaps nothing that would be rewritten.
     AlreadySorted,
+    /// It is in that order, and too little overlaps it to be worth its bytes.
+    LittleOverlap,
+    /// It is in that order, and the files that overlap it are more than a group may hold.
+    GroupLimit,
+    /// The budget went to files that gain more.
+    OverBudget,
     /// Its file group must stay as it is, as a bucket must, and the run does not sort.
     NothingToSort,
     /// It is a bucket on a hash ring, and neither its size nor the options call for a rewrite.
@@ -174,6 +180,9 @@ impl fmt::Display for Reason {
             Self::NearTarget => "it is already near the target size",
             Self::NothingToMerge => "no other file fits with it",
             Self::AlreadySorted => "it is already in this order",
+            Self::LittleOverlap => "it is in this order, and too little overlaps it",
+            Self::GroupLimit => "the files that overlap it do not fit in one group",
+            Self::OverBudget => "the budget is spent",
             Self::NothingToSort => "buckets and single files are only rewritten to sort them",
             Self::NothingToResize => "its bucket is not due to be split, merged or sorted",
             Self::TooManyGroups => "its partition has reached the most groups allowed",

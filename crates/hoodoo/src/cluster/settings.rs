@@ -30,14 +30,25 @@ pub(super) struct Settings {
 impl Settings {
     pub fn resolve(table: &Table, options: &Options, verify: bool) -> Result<Self> {
         let layout = layout_named(&options.get(&keys::LAYOUT))?;
-        let order =
-            options.given(&keys::SORT_COLUMNS).map(|columns| Order::parse(&columns, layout)).transpose()?;
+        let named = options.given(&keys::STRATEGY).map(|name| strategy::named(&name)).transpose()?;
+        let keeps_layout = options.get(&keys::KEEP_LAYOUT) && named.is_none_or(Strategy::goes_by_bounds);
+        let order = match options.given(&keys::SORT_COLUMNS) {
+            Some(columns) => Some(Order::parse(&columns, layout)?),
+            None if keeps_layout => Order::remembered(table.storage())?,
+            None => None,
+        };
+        let strategy = named.unwrap_or(strategy::usual(order.is_some()));
+        if strategy.goes_by_bounds() && order.is_none() {
+            return Err(Error::usage("the overlap strategy needs columns to sort by"));
+        }
+        let usual_limit =
+            if strategy.goes_by_bounds() { u64::MAX } else { options.get(&keys::SMALL_FILE_LIMIT) };
         let index = options.get(&keys::INDEX_TYPE).to_ascii_uppercase();
         let limits = limits(options, order.is_some())?;
         Ok(Self {
-            strategy: strategy::named(&options.get(&keys::STRATEGY))?,
+            strategy,
             filter: PartitionFilter::resolve(options)?,
-            small_file_limit: options.get(&keys::SMALL_FILE_LIMIT),
+            small_file_limit: options.given(&keys::SMALL_FILE_LIMIT).unwrap_or(usual_limit),
             layout,
             rewrite: RewriteSettings {
                 target_file_bytes: limits.target_bytes,
@@ -64,15 +75,20 @@ pub(super) fn layout_named(name: &str) -> Result<Layout> {
 fn limits(options: &Options, sorted: bool) -> Result<Limits> {
     let target_bytes = options.get(&keys::TARGET_FILE_BYTES);
     let usual_group = if sorted { target_bytes.max(SORTED_GROUP_BYTES) } else { target_bytes };
+    let (given_group_bytes, budget) =
+        (options.given(&keys::GROUP_BYTES), options.given(&keys::BUDGET).unwrap_or(u64::MAX));
     let limits = Limits {
         target_bytes,
-        group_bytes: options.given(&keys::GROUP_BYTES).unwrap_or(usual_group),
+        group_bytes: given_group_bytes.unwrap_or(usual_group).min(budget),
+        given_group_bytes,
+        budget,
         max_groups: options.get(&keys::MAX_GROUPS),
         single_slice_groups: options.get(&keys::SINGLE_SLICE_GROUPS),
         sorted,
     };
     let zeroes = [
         (keys::TARGET_FILE_BYTES.name(), limits.target_bytes == 0),
+        (keys::BUDGET.name(), limits.budget == 0),
         (keys::GROUP_BYTES.name(), limits.group_bytes == 0),
         (keys::MAX_GROUPS.name(), limits.max_groups == 0),
     ];

@@ -174,8 +174,13 @@ impl Footprint {
         sizes.sort_unstable_by(|a, b| b.cmp(a));
         match sizes.first() {
             Some(&largest) if largest > MOST_COLUMN_BYTES => u64::MAX,
-            _ => sizes.iter().take(columns).sum::<u64>() + self.spans * SPAN_BYTES,
+            _ => sizes.iter().take(columns).sum::<u64>() + self.span_bytes(),
         }
+    }
+
+    /// With nothing decoded.
+    pub fn span_bytes(&self) -> u64 {
+        self.spans * SPAN_BYTES
     }
 }
 

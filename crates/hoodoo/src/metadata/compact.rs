@@ -69,11 +69,7 @@ impl MetadataTable {
             partition_path: slice.partition.clone(),
             ..CompactionOperation::default()
         };
-        let plan = CompactionPlan {
-            operations: slices.iter().map(operation).collect(),
-            version: 2,
-            ..Default::default()
-        };
+        let plan = CompactionPlan { operations: slices.iter().map(operation).collect(), version: 2 };
         let requested = Instant::requested(time, Action::Compaction);
         self.publish(&requested, plan.to_avro()?)?;
         self.execute(&requested, &slices, table_timeline, next_time)

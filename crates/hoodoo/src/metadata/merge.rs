@@ -13,6 +13,7 @@ use crate::storage::Upload;
 use crate::view::FileSlice;
 
 /// A base file or a log block, at one of its keys.
+#[expect(clippy::large_enum_variant, reason = "nearly every source is the large kind")]
 enum Source {
     Records {
         region: Region,

@@ -173,16 +173,22 @@ options! {
         SORT_BUCKETS: bool = "false", [("hoodoo.bucket.index.sort.enabled", Flag)];
     }
     "Clustering plans" {
-        /// The planning strategy: `size` or `single-file-sort`. The names of Hudi's size-based, stream-copy,
-        /// skip-single-file and single-file-sort classes work too.
-        STRATEGY: String = "size", both!("clustering.plan.strategy.class", Text);
-        /// Only slices whose base file is smaller than this are rewritten.
+        /// The planning strategy: `size`, `overlap` or `single-file-sort`. The names of Hudi's size-based,
+        /// stream-copy, skip-single-file and single-file-sort classes work too. By default `overlap` for a sorted
+        /// run, and `size` for another.
+        STRATEGY: String, both!("clustering.plan.strategy.class", Text);
+        /// Only slices whose base file is smaller than this are rewritten. `overlap` has no default limit.
         SMALL_FILE_LIMIT: u64 = "600", both!("clustering.plan.strategy.small.file.limit", MEBIBYTES, BYTES);
         /// The size at which an output file is closed.
         TARGET_FILE_BYTES: u64 = "1GiB", both!("clustering.plan.strategy.target.file.max.bytes", BYTES);
         /// The most estimated output in one group. By default the target file size for an unsorted run, and
-        /// 2 GiB or the target, whichever is more, for a sorted one.
+        /// 2 GiB or the target, whichever is more, for a sorted one, which `overlap` exceeds for files that overlap.
         GROUP_BYTES: u64, both!("clustering.plan.strategy.max.bytes.per.group", BYTES);
+        /// The most input that one run rewrites, spent on the groups that gain most. `--budget` sets it.
+        BUDGET: u64, [("hoodoo.clustering.budget", BYTES)];
+        /// Whether a run with no sort columns and no strategy keeps the order of the last sorted one. If not, the
+        /// table forgets that order. `--unsorted` turns it off.
+        KEEP_LAYOUT: bool = "true", [("hoodoo.clustering.keep.layout", Flag)];
         /// The most groups in one partition.
         MAX_GROUPS: usize = "30", both!("clustering.plan.strategy.max.num.groups", Count);
         /// Whether a slice may be rewritten on its own, to sort it or to merge its logs.

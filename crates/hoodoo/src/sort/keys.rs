@@ -57,6 +57,16 @@ impl KeyMaker {
         &self.key_leaf
     }
 
+    /// Whether a row's key depends on that row alone.
+    pub fn is_linear(&self) -> bool {
+        self.layout == Layout::Linear
+    }
+
+    /// What the sort columns take, given what each leaf does.
+    pub fn decoded_bytes(&self, column_bytes: &[u64]) -> u64 {
+        self.positions.iter().map(|&leaf| column_bytes[leaf]).fold(0, u64::saturating_add)
+    }
+
     /// About what the keys of `rows` rows take, given what each leaf of those rows does.
     pub fn likely_bytes(&self, rows: usize, column_bytes: &[u64]) -> u64 {
         match self.key_leaf.kind.width() {

@@ -10,12 +10,15 @@ mod keys;
 mod merge;
 mod order;
 mod permutation;
+mod presorted;
+mod remembered;
 mod runs;
 mod tournament;
 
 use hoodoo_pages::Leaf;
 
 pub(crate) use self::batches::SortingWriter;
+use self::curve::Ranks;
 use self::in_memory::InMemory;
 use self::keys::KeyMaker;
 pub use self::order::{Layout, Order, SortColumn};
@@ -41,13 +44,23 @@ impl<'a> Sorter<'a> {
         mut input: Queue<'s>,
         reread: impl FnOnce(&[usize], &'s [Leaf]) -> Queue<'s>,
     ) -> Result<Box<dyn RowGroups + 's>> {
+        if let Some(parts) = presorted::sort(self, &mut input)? {
+            return Ok(Box::new(parts));
+        }
+        let Self { keys, workspace, .. } = self;
+        self.sort_anew(input, || keys.sample(|| reread(keys.positions(), keys.leaves()), workspace.bytes / 4))
+    }
+
+    /// Sorts with no regard to any order that `input` has.
+    fn sort_anew<'s>(
+        &'s self,
+        mut input: Queue<'s>,
+        ranks: impl FnOnce() -> Result<Option<Vec<Ranks>>>,
+    ) -> Result<Box<dyn RowGroups + 's>> {
         if let Some(sorted) = InMemory::sort(self, &mut input)? {
             return Ok(Box::new(sorted));
         }
-        let ranks = self
-            .keys
-            .sample(|| reread(self.keys.positions(), self.keys.leaves()), self.workspace.bytes / 4)?;
-        let runs = runs::spill(self, input, ranks.as_ref())?;
+        let runs = runs::spill(self, input, ranks()?.as_ref())?;
         Ok(Box::new(merge::merge(self, runs)?))
     }
 }

@@ -19,8 +19,7 @@ pub(super) fn spill(
     let Sorter { keys, workspace, .. } = sorter;
     let room = workspace.bytes - workspace.lanes as u64 * workspace.piece_bytes();
     let fits = |footprint: &Footprint| {
-        let sort_columns =
-            keys.positions().iter().map(|&leaf| footprint.columns[leaf]).fold(0, u64::saturating_add);
+        let sort_columns = keys.decoded_bytes(&footprint.columns);
         let sorting = sort_columns.saturating_add(keys.likely_bytes(footprint.rows, &footprint.columns));
         let largest = sorting.max(footprint.bytes(workspace.lanes));
         largest.saturating_add(permutation::BYTES_PER_ROW * footprint.rows as u64) <= room

@@ -111,6 +111,34 @@ fn linear_orders_are_arrows_and_stable_at_any_memory_size() {
 }
 
 #[test]
+fn rows_partly_in_order_are_sorted_as_any_others_with_less_spilled() {
+    let sort = |batch: &RecordBatch| {
+        let keys = ["decimal", "row"]
+            .map(|name| arrow::compute::SortColumn { values: batch[name].clone(), options: None });
+        take_record_batch(batch, &lexsort_to_indices(&keys, None).unwrap()).unwrap()
+    };
+    let (random, order) = (rows(), Order::parse("decimal", Layout::Linear).unwrap());
+    let all = sort(&random);
+    // A key takes 17 bytes.
+    assert!(sorted(&random, &order, 2 << 20).1 > 30 * ROWS as u64);
+    let inputs = [
+        (vec![all.clone()], 0),
+        (vec![sort(&random.slice(0, 7000)), sort(&random.slice(7000, 5000))], 18),
+        (vec![sort(&random.slice(0, 11_000)), random.slice(11_000, 1000)], 26),
+        (vec![all.slice(8000, 4000), all.slice(0, 4000), all.slice(6000, 2000), all.slice(4000, 2000)], 18),
+        (vec![sort(&random.slice(0, 500)), random.slice(500, 11_500)], 200),
+    ];
+    for (case, (parts, most_spilled_per_row)) in inputs.into_iter().enumerate() {
+        let mut columns = concat_batches(&all.schema(), &parts).unwrap().columns().to_vec();
+        columns[0] = random.column(0).clone();
+        let input = RecordBatch::try_new(all.schema(), columns).unwrap();
+        let (actual, spilled) = sorted(&input, &order, 2 << 20);
+        assert!(actual.columns()[..7] == sort(&input).columns()[..7], "case {case}");
+        assert!(spilled <= most_spilled_per_row * ROWS as u64, "case {case}: {spilled}");
+    }
+}
+
+#[test]
 fn curves_cluster_skewed_numbers_and_strings_with_a_shared_prefix() {
     let mut random = fastrand::Rng::with_seed(9);
     let skewed = Float64Array::from_iter_values((0..ROWS).map(|_| (random.f64() * 40.0).exp()));

@@ -7,6 +7,7 @@ mod damaged_slices;
 mod indexes;
 mod input;
 mod large_slices;
+mod layouts;
 mod merging;
 mod metadata;
 mod metadata_upkeep;

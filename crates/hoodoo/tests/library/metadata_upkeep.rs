@@ -292,7 +292,8 @@ fn a_write_killed_at_any_step_of_the_metadata_compaction_is_recovered() {
             kills += 1;
             assert!(kills < 20);
         }
-        put(&table, "insert", &[(9, "a", 9)], &[]);
+        let healthy = table.open_faulty(|_, _| Fault::None);
+        try_write(&healthy, "insert", batch(&[(9, "a", 9)], None), &[]).unwrap();
         assert!(kills > 2);
         assert_eq!((table.rows().len(), own_timeline(&table).pending().count()), (10, 0));
         assert_sound(&table);

@@ -140,7 +140,9 @@ impl JavaFlags {
     pub fn defaults(&self) -> Result<Options> {
         let limit = if self.base_path.is_some() { SPARK_SMALL_FILE_LIMIT } else { "" };
         let leaves_cleaning = if self.path.is_some() { "false" } else { "" };
+        let strategy = if self.table().is_some() { "size" } else { "" };
         Options::default()
+            .with(keys::STRATEGY.name(), strategy)?
             .with(keys::SMALL_FILE_LIMIT.name(), limit)?
             .with(keys::CLEAN_ASYNC.name(), leaves_cleaning)
     }

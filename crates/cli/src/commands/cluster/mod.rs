@@ -37,6 +37,12 @@ pub struct Args {
     /// How several sort columns combine [default: linear]
     #[arg(long, ignore_case = true, value_parser = ["linear", "zorder", "hilbert"])]
     layout: Option<String>,
+    /// Do not keep the order of the last sorted run, and have the table forget it
+    #[arg(long, conflicts_with_all = ["sort_by", "layout"])]
+    unsorted: bool,
+    /// Rewrite at most this much, as in 20GiB, starting where it gains most
+    #[arg(long, value_name = "SIZE")]
+    budget: Option<String>,
     /// Show the plan and why each file is left out of it; write nothing
     #[arg(long)]
     dry_run: bool,
@@ -111,8 +117,12 @@ impl Args {
     fn options(&self, common: &Common) -> Result<Options> {
         let mut options = common.options_over(self.java.defaults()?)?;
         self.java.apply(&mut options)?;
-        for (key, value) in [(keys::SORT_COLUMNS.name(), &self.sort_by), (keys::LAYOUT.name(), &self.layout)]
-        {
+        for (key, value) in [
+            (keys::SORT_COLUMNS.name(), &self.sort_by),
+            (keys::LAYOUT.name(), &self.layout),
+            (keys::BUDGET.name(), &self.budget),
+            (keys::KEEP_LAYOUT.name(), &self.unsorted.then(|| "false".to_owned())),
+        ] {
             value.iter().try_for_each(|value| options.set(key, value))?;
         }
         if self.layout.is_some()

@@ -8,7 +8,7 @@ mod split;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hoodoo_pages::{Compression, FileSchema, Leaf};
+use hoodoo_pages::{Bounds, Compression, FileSchema, Leaf};
 use serde::{Deserialize, Serialize};
 
 use self::inputs::Inputs;
@@ -23,7 +23,7 @@ use crate::lanes::in_lanes;
 use crate::memory;
 use crate::schema::TableSchema;
 use crate::slice::SliceReader;
-use crate::sort::{Order, Sorter};
+use crate::sort::{Layout, Order, Sorter};
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::view::FileSlice;
@@ -141,6 +141,17 @@ impl Rewriter {
         };
         let footer = read_footer(self.table.storage(), slice.path(&base.name), base.size)?;
         Ok(footer.value(ORDER_KEY) == Some(&order_note(&base.instant, order)))
+    }
+
+    /// The sortable bounds of `slice`'s base file, in each column that the order clusters.
+    pub fn bounds(&self, slice: &FileSlice) -> Result<Vec<Option<Bounds>>> {
+        let Some((base, order)) = slice.base.as_ref().zip(self.settings.order.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        let footer = read_footer(self.table.storage(), slice.path(&base.name), base.size)?;
+        let clustered = if order.layout == Layout::Linear { 1 } else { usize::MAX };
+        let positions = order.positions(&self.leaves)?.into_iter().take(clustered);
+        Ok(positions.map(|leaf| footer.sortable_bounds(&self.leaves[leaf])).collect())
     }
 
     /// Runs `tasks`, as many at a time as memory allows, and gives each one's outcome to `finished`. An

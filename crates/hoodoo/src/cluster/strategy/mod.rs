@@ -1,12 +1,16 @@
 //! Strategies: pure functions from one partition's slices to groups.
 
+mod crowding;
+mod overlap;
 mod resizing;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use hoodoo_format::ring::Resize;
+use hoodoo_pages::Bounds;
 
+use self::overlap::Overlap;
 pub(super) use self::resizing::{ResizeRules, Resizing};
 use super::report::Reason;
 use crate::error::{Error, Result};
@@ -23,12 +27,18 @@ pub(super) struct Candidate {
     pub output_bytes: u64,
     /// Whether a clustering wrote its base file in the order that this run wants.
     pub in_order: bool,
+    /// The sortable bounds of each column that the order clusters, where they are known and needed.
+    pub bounds: Vec<Option<Bounds>>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
     pub target_bytes: u64,
     pub group_bytes: u64,
+    /// The user's bound on a group, which even files that overlap must keep to.
+    pub given_group_bytes: Option<u64>,
+    /// The most input of the whole plan.
+    pub budget: u64,
     pub max_groups: usize,
     pub single_slice_groups: bool,
     pub sorted: bool,
@@ -65,10 +75,25 @@ impl Grouping {
 pub(super) trait Strategy: Sync {
     fn group(&self, candidates: Vec<Candidate>, limits: &Limits) -> Grouping;
 
+    /// What rewriting `group` is worth for each byte. A budget goes to the highest first.
+    fn gain(&self, group: &[Candidate], limits: &Limits) -> f64 {
+        (group.len() as f64 - limits.output_files(group) as f64) / output_bytes(group).max(1) as f64
+    }
+
+    /// Whether it picks files by their bounds, and so may pick large ones.
+    fn goes_by_bounds(&self) -> bool {
+        false
+    }
+
     /// Whether each group is one slice that stays in its own file group.
     fn in_place(&self) -> bool {
         false
     }
+}
+
+/// The strategy for a user who names none.
+pub(super) fn usual(is_sorted: bool) -> &'static dyn Strategy {
+    if is_sorted { &Overlap } else { &SizeBased }
 }
 
 /// The strategy with a short name, or with the name of one of Hudi's classes.
@@ -78,6 +103,7 @@ pub(super) fn named(name: &str) -> Result<&'static dyn Strategy> {
     let kind =
         ["Spark", "Flink", "Java"].iter().find_map(|engine| class.strip_prefix(engine)).unwrap_or(class);
     match kind {
+        "overlap" => Ok(&Overlap),
         "size"
         | "SizeBasedClusteringPlanStrategy"
         | "StreamCopyClusteringPlanStrategy"
@@ -88,7 +114,7 @@ pub(super) fn named(name: &str) -> Result<&'static dyn Strategy> {
         | "SingleFileSortPlanStrategy"
         | "ConsistentBucketClusteringPlanStrategy" => Ok(&SingleFileSort),
         _ => {
-            let message = format!("Hoodoo has no strategy {name}; it has size and single-file-sort");
+            let message = format!("Hoodoo has no strategy {name}; it has size, overlap and single-file-sort");
             Err(if name.contains('.') { Error::unsupported(message) } else { Error::usage(message) })
         }
     }
@@ -185,5 +211,7 @@ fn objection(group: &[Candidate], limits: &Limits) -> Option<Reason> {
     }
 }
 
+#[cfg(test)]
+mod overlap_tests;
 #[cfg(test)]
 mod tests;

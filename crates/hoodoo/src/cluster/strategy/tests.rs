@@ -5,6 +5,8 @@ use crate::view::LogFile;
 const UNSORTED: Limits = Limits {
     target_bytes: 1000,
     group_bytes: 1000,
+    given_group_bytes: None,
+    budget: u64::MAX,
     max_groups: 30,
     single_slice_groups: true,
     sorted: false,
@@ -14,7 +16,7 @@ const SORTED: Limits = Limits { group_bytes: 2000, sorted: true, ..UNSORTED };
 fn file(output_bytes: u64) -> Candidate {
     let (partition, file_id, base_instant) = (String::new(), output_bytes.to_string(), "1".to_owned());
     let slice = FileSlice { partition, file_id, base_instant, base: None, logs: Vec::new() };
-    Candidate { slice, output_bytes, in_order: false }
+    Candidate { slice, output_bytes, in_order: false, bounds: Vec::new() }
 }
 
 fn with_log(mut candidate: Candidate) -> Candidate {

@@ -198,8 +198,8 @@ impl Evidence {
     pub(in crate::input) fn vote(&self, votes: &mut Votes) {
         let numeric = [self.with_point, self.with_comma]
             .map(|it| it.is_some_and(|it| self.is_known || it.data_type().is_numeric()));
-        for side in 0..2 {
-            votes.marks[side] |= self.marks_seen[side] && numeric[side];
+        for (side, is_numeric) in numeric.into_iter().enumerate() {
+            votes.marks[side] |= self.marks_seen[side] && is_numeric;
             votes.orders[side] |= self
                 .dates
                 .is_some_and(|it| it.orders_seen[side] && (self.is_known || !it.orders_seen[1 - side]));
