@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod compacting;
+mod confinement;
 mod conforming;
 mod damaged_slices;
+mod fuzzing;
 mod indexes;
 mod input;
 mod large_slices;

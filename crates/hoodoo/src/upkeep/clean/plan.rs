@@ -54,7 +54,7 @@ impl Obsolete {
 
         let mut obsolete = Self::default();
         for (path, names) in named {
-            let partition = Partition { path: path.to_owned(), files: storage.list(path)?.files };
+            let partition = Partition::list(storage, path)?;
             let current = view.slices_in(&partition)?;
             let current: HashSet<_> = current.iter().flat_map(|slice| slice.file_names()).collect();
             let names =
