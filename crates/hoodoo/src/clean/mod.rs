@@ -12,7 +12,6 @@ use std::collections::HashSet;
 
 use hoodoo_format::instant::Action;
 use hoodoo_format::records::{CleanPlan, Record};
-use rayon::prelude::*;
 
 use self::notes::{Notes, Progress, Scope};
 pub use self::report::Report;
@@ -185,9 +184,9 @@ impl Run<'_> {
         let view = View::new(table.storage(), timeline)?;
         let partitions = match scope {
             Scope::Everywhere => view.partitions()?,
-            Scope::Changed(paths, _) => {
-                paths.par_iter().map(|path| Partition::list(table.storage(), path)).collect::<Result<_>>()?
-            }
+            Scope::Changed(paths, _) => table
+                .storage()
+                .each_in_pool(&Vec::from_iter(paths), |path| Partition::list(table.storage(), path))?,
         };
         survey.report.partitions_listed = partitions.len();
         survey.obsolete = Obsolete::beyond(&horizon, &view, &partitions)?;

@@ -18,9 +18,13 @@ pub(super) struct Snapshot {
 impl Snapshot {
     /// Refuses a table whose indexes a commit could not keep right.
     pub fn load(table: &Table, timeline: &Timeline) -> Result<Self> {
-        let schema = TableSchema::load(table, timeline)?;
-        metadata::check(table, &schema)?;
-        Ok(Self { table: table.clone(), view: View::new(table.storage(), timeline)?, schema })
+        let schema = || {
+            TableSchema::load(table, timeline)
+                .and_then(|schema| metadata::check(table, &schema).map(|()| schema))
+        };
+        let view = || metadata::view(table, timeline).inspect(|view| _ = view.indexed_partitions());
+        let (schema, view) = table.storage().both(schema, view)?;
+        Ok(Self { table: table.clone(), view, schema })
     }
 
     pub fn timeline(&self) -> &Timeline {

@@ -15,6 +15,7 @@ use crate::merge::{GroupWriter, Target, Written};
 use crate::metadata::{self, Change, Effect, Update};
 use crate::options::keys;
 use crate::schema::TableSchema;
+use crate::storage::Extent;
 use crate::table::Table;
 use crate::timeline::Entry;
 use crate::txn::{Inflight, Locked, Outcome, PlanFate};
@@ -153,6 +154,9 @@ impl Run<'_> {
             .max(1);
         // Java reads each number of a write token as a signed 32-bit integer.
         let attempt = table.ids().uuid().as_u128() as u32 >> 1;
+        let mut by_size = Vec::from_iter(slices);
+        by_size.sort_by_key(|slice| std::cmp::Reverse(slice.bytes()));
+        snapshot.view.storage().expect(by_size.into_iter().flat_map(FileSlice::files), Extent::Whole);
         largest_first(&slices.iter().map(FileSlice::bytes).collect::<Vec<_>>(), lanes, |index| {
             let slice = &slices[index];
             let target = Target {

@@ -159,7 +159,7 @@ impl<'a> Run<'a> {
         if let Some(reason) = wait.flatten() {
             return Ok(Err(format!("it is not due: {reason}")));
         }
-        let (view, claims) = (View::new(table.storage(), timeline)?, Claims::of_pending_plans(timeline)?);
+        let (view, claims) = (crate::metadata::view(table, timeline)?, Claims::of_pending_plans(timeline)?);
         let slices = view.all_latest_slices()?;
         let is_claimed = |slice: &FileSlice| claims.get(&slice.partition, &slice.file_id).is_some();
         // A group of logs alone may be a bucket whose base file a pending split has yet to write.

@@ -41,11 +41,12 @@ impl Codecs {
                 Codec::named(name).ok_or_else(|| Error::usage(format!("cannot write the codec {name}")))?,
             );
         }
-        let bases: Vec<_> = slices.iter().filter_map(|slice| Some((slice, slice.base.as_ref()?))).collect();
-        let mut codecs = Vec::new();
-        for (slice, base) in bases.iter().rev().step_by(bases.len().div_ceil(SAMPLE).max(1)).rev() {
-            codecs.extend(read_footer(storage, slice.path(&base.name), base.size)?.codec());
-        }
+        let bases: Vec<_> = slices.iter().filter_map(FileSlice::base_file).collect();
+        let step = bases.len().div_ceil(SAMPLE).max(1);
+        let sample = Vec::from_iter(bases.into_iter().rev().step_by(step).rev());
+        let codecs =
+            storage.each(&sample, |(path, size)| Ok(read_footer(storage, path.clone(), *size)?.codec()))?;
+        let codecs = Vec::from_iter(codecs.into_iter().flatten());
         // Of equally common codecs the last file's wins.
         let commonest =
             codecs.iter().max_by_key(|&codec| codecs.iter().filter(|&other| other == codec).count());

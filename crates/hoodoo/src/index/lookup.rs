@@ -23,6 +23,7 @@ use crate::lanes::in_lanes;
 use crate::metadata::RecordIndex;
 use crate::schema::PARTITION_PATH;
 use crate::slice::{self, Referee, Stamps};
+use crate::storage::Extent;
 use crate::view::FileSlice;
 
 /// What an incoming key takes besides its own bytes: its place in the table, a sighting and a placement.
@@ -151,7 +152,10 @@ impl Lookup<'_> {
         work: impl Fn(u32, &FileSlice, u32, u64) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let lanes = rayon::current_num_threads();
-        in_lanes(&Vec::from_iter(numbers), lanes, |&number| {
+        let numbers = Vec::from_iter(numbers);
+        let files = numbers.iter().flat_map(|&number| self.numbered.slices[number as usize].0.files());
+        self.index.view.storage().expect(files, Extent::Footer);
+        in_lanes(&numbers, lanes, |&number| {
             let (slice, partition) = &self.numbered.slices[number as usize];
             work(number, slice, *partition, (self.memory_bytes / 4 / lanes as u64).max(1 << 20))
         })

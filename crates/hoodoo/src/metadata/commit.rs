@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use hoodoo_format::instant::{Action, Instant, Layout};
 use hoodoo_format::records::{CommitMetadata, SCHEMA_KEY, WriteStat};
-use rayon::prelude::*;
 
 use super::batch::Log;
 use super::draft::Draft;
@@ -44,7 +43,7 @@ impl MetadataTable {
             batch.copy_blocks(log, &mut file)?;
             Ok(self.written(log, group, next, file.finish()?))
         };
-        let mut commit = commit_of(targets.par_iter().map(write).collect::<Result<Vec<_>>>()?);
+        let mut commit = commit_of(self.storage.each_in_pool(&targets, write)?);
         commit.extra_metadata.insert(SCHEMA_KEY.to_owned(), batch.schema_json().to_owned());
         self.complete(instant, Action::DeltaCommit, commit.encode(self.timeline().layout())?, next_time)
     }

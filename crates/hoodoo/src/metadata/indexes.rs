@@ -19,18 +19,21 @@ const WRITTEN: [&str; 5] = [FILES, COLUMN_STATS, PARTITION_STATS, BLOOM_FILTERS,
 
 /// Refuses a table whose metadata table a rewrite of its files would leave wrong.
 pub fn check(table: &Table, schema: &TableSchema) -> Result<()> {
-    let Some(metadata) = MetadataTable::open(table)? else { return Ok(()) };
-    check_kinds(table)?;
-    StatsIndex::load(table, schema)?;
-    for index in table.config().metadata_partitions() {
-        if WRITTEN.contains(&index) && metadata.groups(index)?.is_empty() {
+    if !has(table, FILES) {
+        return Ok(());
+    }
+    let definitions = || check_kinds(table).and_then(|()| StatsIndex::load(table, schema));
+    let (metadata, _) = table.storage().both(|| MetadataTable::open_folder(table), definitions)?;
+    let check_groups = |index: &&str| {
+        if WRITTEN.contains(index) && metadata.groups(index)?.is_empty() {
             return Err(Error::failed(format!(
                 "the table's properties list the metadata index {index}, but {} holds no file group",
                 metadata.storage.uri(index)
             )));
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    table.storage().each(&table.config().metadata_partitions(), check_groups).map(drop)
 }
 
 /// Refuses a table whose metadata table a change to its rows would leave wrong.

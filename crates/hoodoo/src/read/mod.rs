@@ -18,6 +18,7 @@ use crate::error::Result;
 use crate::memory::working_bytes;
 use crate::options::Options;
 use crate::slice::{Meter, batch_bytes};
+use crate::storage::Extent;
 use crate::table::Table;
 use crate::view::FileSlice;
 
@@ -59,6 +60,11 @@ pub fn snapshot(table: &Table, query: &Query, options: &Options) -> Result<Scan>
     let (slices, meter): (Vec<_>, Arc<Meter>) = (slices.into_iter().cloned().collect(), Arc::default());
     let reader = state.reader(&selection, options).with_meter(Arc::clone(&meter));
     slices.iter().try_for_each(|slice| reader.check(slice))?;
+    let wants_all = query.columns.is_empty() && query.filter.is_none() && query.from.is_none();
+    let extent = if wants_all { Extent::Whole } else { Extent::Footer };
+    table
+        .storage()
+        .expect(slices.iter().filter(|_| query.limit.is_none()).flat_map(FileSlice::files), extent);
 
     let threads =
         pool.current_num_threads().min(slices.len()).min((memory / LEAST_THREAD_BYTES) as usize).max(1);

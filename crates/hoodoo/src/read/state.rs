@@ -40,7 +40,10 @@ impl State {
         let Span { from, to } = Span::resolve(table, &present, query.from.as_deref(), to)?;
         let earlier = to.as_deref().map(|to| present.at(to)).transpose()?.flatten();
         let timeline = earlier.as_ref().unwrap_or(&present);
-        let view = View::new(table.storage(), timeline)?;
+        let view = match earlier {
+            Some(_) => View::new(table.storage(), timeline)?,
+            None => crate::metadata::view(table, timeline)?,
+        };
         let mut slices = view.all_latest_slices()?;
         if let Some(to) = to.filter(|_| earlier.is_some()) {
             past::check_whole(table, &view, &to)?;

@@ -20,8 +20,9 @@ impl TableSchema {
         let config = table.config();
         let path_columns =
             if config.drops_partition_columns() { config.partition_fields() } else { Vec::new() };
-        let has_operation = has_operation(table.storage(), timeline)?;
-        let extras = Extras { has_operation, path_columns, history: history(table, timeline)? };
+        let (has_operation, history) =
+            table.storage().both(|| has_operation(table.storage(), timeline), || history(table, timeline))?;
+        let extras = Extras { has_operation, path_columns, history };
         Self::assemble(timeline.schema_json()?.as_deref().unwrap_or(NO_COLUMNS), extras)
     }
 }

@@ -8,8 +8,8 @@ use hoodoo_format::log::{Block, BlockKind, Damage, Entry, HeaderKey, Scanner};
 use hoodoo_format::records::CommitMetadata;
 
 use crate::error::{Context, Error, Result};
-use crate::storage::Storage;
 use crate::storage::region::Region;
+use crate::storage::{Extent, Storage};
 use crate::timeline::Timeline;
 use crate::view::{FileSlice, LogFile};
 
@@ -29,6 +29,7 @@ pub(super) struct Counted {
 /// The blocks to merge. Damage to a completed commit's is an error.
 pub(super) fn counted(storage: &Storage, timeline: &Timeline, slice: &FileSlice) -> Result<Vec<Counted>> {
     let mut found = Found::default();
+    storage.expect(slice.files(), Extent::Footer);
     for (index, log) in slice.logs.iter().enumerate() {
         let file = Region::file(storage, slice.path(&log.name), log.size);
         if log.size == 0 {

@@ -6,6 +6,7 @@ use std::sync::PoisonError;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
+use rayon::prelude::*;
 
 use super::{Extent, MOST_WHOLE_BYTES, Storage};
 use crate::error::{Context, Error, Result};
@@ -51,6 +52,32 @@ impl Storage {
     fn listed_size(&self, path: &str) -> Option<u64> {
         let size = self.cloud()?.client().ok()?.cache.listed_size(&self.key(path).ok()?);
         size.filter(|&size| size <= MOST_WHOLE_BYTES)
+    }
+
+    /// Makes two series of calls, neither of which depends on the other or uses the thread pool.
+    pub(crate) fn both<A, B: Send>(
+        &self,
+        first: impl FnOnce() -> Result<A>,
+        second: impl FnOnce() -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        if !self.is_cloud() {
+            return Ok((first()?, second()?));
+        }
+        std::thread::scope(|scope| {
+            let second = std::thread::Builder::new().spawn_scoped(scope, second)?;
+            let first = first();
+            let second = second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            Ok((first?, second?))
+        })
+    }
+
+    /// Like [`Self::each`], but on a disk, where the calls keep a core busy, it uses the current thread pool.
+    pub(crate) fn each_in_pool<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        call: impl Fn(&I) -> Result<T> + Sync + Send,
+    ) -> Result<Vec<T>> {
+        if self.is_cloud() { self.each(items, call) } else { items.par_iter().map(call).collect() }
     }
 
     /// Applies `call`, which mostly waits for this store, to each of `items`. The first error stops those not yet

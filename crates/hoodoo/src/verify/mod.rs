@@ -22,6 +22,7 @@ use crate::options::Options;
 use crate::options::keys::SPILL_DIR;
 use crate::schema::TableSchema;
 use crate::slice::SliceReader;
+use crate::storage::Extent;
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::view::{FileSlice, Partition, View};
@@ -119,6 +120,7 @@ fn audit(
         memory_bytes / 2 / lanes,
     );
 
+    snapshot.table.storage().expect(snapshot.slices.iter().flat_map(FileSlice::files), Extent::Whole);
     let numbered: Vec<_> = snapshot.slices.iter().enumerate().collect();
     for round in numbered.chunks(SLICES_PER_ROUND) {
         let read =

@@ -2,18 +2,19 @@
 
 mod slice;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use hoodoo_format::config::META_DIR;
 use hoodoo_format::instant::Action;
 use hoodoo_format::names::{BaseFileName, LogFileName, PARTITION_METAFILE};
 use hoodoo_format::records::{CommitMetadata, CompactionPlan};
-use rayon::prelude::*;
 
 use self::slice::GroupFiles;
 pub(crate) use self::slice::io_metrics;
 pub use self::slice::{BaseFile, FileSlice, LogFile};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::{FileInfo, Listing, Storage, join};
 use crate::timeline::Timeline;
 
@@ -60,8 +61,18 @@ pub struct Partition {
 impl Partition {
     /// Lists the folder `path`, which need not exist.
     pub fn list(storage: &Storage, path: &str) -> Result<Self> {
+        // Plans and markers name partitions, and may have been written by anyone.
+        if path.split('/').next().is_some_and(|first| first.eq_ignore_ascii_case(META_DIR)) {
+            return Err(Error::failed(format!("{path} is not a partition of {}", storage.uri(""))));
+        }
         Ok(Self { path: path.to_owned(), files: storage.list(path)?.files })
     }
+}
+
+/// Knows a table's committed files without listing them.
+pub(crate) trait FileIndex: std::fmt::Debug + Send + Sync {
+    /// In the order of their paths, or `None` if they must be listed after all.
+    fn partitions(&self) -> Option<&[Partition]>;
 }
 
 /// A table as of one timeline.
@@ -71,6 +82,7 @@ pub struct View {
     timeline: Timeline,
     replaced: Claims,
     compacting: Claims,
+    index: Option<Arc<dyn FileIndex>>,
 }
 
 impl View {
@@ -87,7 +99,20 @@ impl View {
                 compacting.add(&operation.partition_path, &operation.file_id, &entry.time);
             }
         }
-        Ok(Self { storage: storage.clone(), timeline: timeline.clone(), replaced, compacting })
+        Ok(Self { storage: storage.clone(), timeline: timeline.clone(), replaced, compacting, index: None })
+    }
+
+    pub(crate) fn with_index(self, index: Arc<dyn FileIndex>) -> Self {
+        Self { index: Some(index), ..self }
+    }
+
+    /// Every partition as the view's index has it, if there is one that can be used. It is read once.
+    pub(crate) fn indexed_partitions(&self) -> Option<&[Partition]> {
+        self.index.as_ref()?.partitions()
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
     }
 
     /// The timeline that judges the files.
@@ -97,7 +122,15 @@ impl View {
 
     /// Lists every partition, in the order of their paths.
     pub fn partitions(&self) -> Result<Vec<Partition>> {
-        let mut partitions = self.partitions_below(String::new())?;
+        let (mut partitions, mut level) = (Vec::new(), vec![String::new()]);
+        while !level.is_empty() {
+            let found = self.storage.each_in_pool(&level, |path| self.look_into(path))?;
+            level.clear();
+            for (partition, below) in found {
+                partitions.extend(partition);
+                level.extend(below);
+            }
+        }
         partitions.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         Ok(partitions)
     }
@@ -105,15 +138,19 @@ impl View {
     /// The current slice of every file group in the table, by partition and file id.
     pub fn all_latest_slices(&self) -> Result<Vec<FileSlice>> {
         let mut slices = Vec::new();
-        for partition in self.partitions()? {
-            slices.append(&mut self.slices_in(&partition)?);
+        let partitions = match self.indexed_partitions() {
+            Some(indexed) => Cow::Borrowed(indexed),
+            None => Cow::Owned(self.partitions()?),
+        };
+        for partition in partitions.iter() {
+            slices.append(&mut self.slices_in(partition)?);
         }
         Ok(slices)
     }
 
     /// Lists one partition and returns the current slice of each file group, by file id.
     pub fn latest_slices(&self, partition: &str) -> Result<Vec<FileSlice>> {
-        self.slices_in(&Partition { path: partition.to_owned(), files: self.storage.list(partition)?.files })
+        self.slices_in(&Partition::list(&self.storage, partition)?)
     }
 
     /// The current slice of each file group in a listed partition, by file id.
@@ -151,19 +188,20 @@ impl View {
         self.compacting.get(partition, file_id)
     }
 
+    /// The folder as a partition, if it is one, and the folders below it that may be.
+    ///
     /// A partition value with a `/` can put one partition inside another, so the walk goes on below them.
-    fn partitions_below(&self, path: String) -> Result<Vec<Partition>> {
-        let Listing { files, mut folders } = self.storage.list(&path)?;
+    fn look_into(&self, path: &str) -> Result<(Option<Partition>, Vec<String>)> {
+        let Listing { files, mut folders } = self.storage.list(path)?;
         let is_partition = files.iter().any(|file| file.name.starts_with(PARTITION_METAFILE));
         match (path.is_empty(), is_partition) {
             (true, true) => folders.clear(),
             (true, false) => folders.retain(|folder| folder != META_DIR),
             // Another table, such as a backup, that was put inside this one.
-            (false, _) if folders.iter().any(|folder| folder == META_DIR) => return Ok(Vec::new()),
+            (false, _) if folders.iter().any(|folder| folder == META_DIR) => return Ok((None, Vec::new())),
             (false, _) => {}
         }
-        let below = folders.par_iter().map(|folder| self.partitions_below(join(&path, folder)));
-        let below: Vec<_> = below.collect::<Result<_>>()?;
-        Ok(below.into_iter().flatten().chain(is_partition.then_some(Partition { path, files })).collect())
+        let below = folders.iter().map(|folder| join(path, folder)).collect();
+        Ok((is_partition.then(|| Partition { path: path.to_owned(), files }), below))
     }
 }

@@ -80,8 +80,12 @@ impl FileSlice {
 
     /// The paths and sizes of all files, the base file first.
     pub(crate) fn files(&self) -> impl Iterator<Item = (String, u64)> {
-        let base = self.base.iter().map(|base| (self.path(&base.name), base.size));
-        base.chain(self.logs.iter().map(|log| (self.path(&log.name), log.size)))
+        self.base_file().into_iter().chain(self.logs.iter().map(|log| (self.path(&log.name), log.size)))
+    }
+
+    /// The path and size of the base file.
+    pub(crate) fn base_file(&self) -> Option<(String, u64)> {
+        self.base.as_ref().map(|base| (self.path(&base.name), base.size))
     }
 
     /// The names of all files, the base file first.

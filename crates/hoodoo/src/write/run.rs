@@ -36,7 +36,7 @@ impl Found {
         let timeline = table.timeline()?;
         Ok(Self {
             table: definition::with_merge_rule(table, options)?,
-            view: View::new(table.storage(), &timeline)?,
+            view: crate::metadata::view(table, &timeline)?,
             schema: TableSchema::load(table, &timeline)?,
         })
     }

@@ -8,6 +8,7 @@ use super::Rewriter;
 use super::inputs::{Inputs, LOG_TO_PARQUET};
 use crate::datafile::{Nowhere, Scratch, Workspace, read_footer};
 use crate::error::Result;
+use crate::storage::Extent;
 use crate::view::FileSlice;
 
 /// A trial merge takes at most this much data, in at most this many slices.
@@ -25,6 +26,7 @@ impl Rewriter {
         if slices.iter().map(FileSlice::bytes).sum::<u64>() <= target / 2 {
             return Ok(slices.iter().map(FileSlice::bytes).collect());
         }
+        self.table.storage().expect(slices.iter().flat_map(FileSlice::base_file), Extent::Footer);
         let sizes = slices.par_iter().map(|slice| self.data_bytes(slice)).collect::<Result<Vec<_>>>()?;
         let is_small = |size: u64| size <= SMALL_BYTES.min(target / 2);
         let small: Vec<_> =

@@ -8,6 +8,7 @@ use super::Rewriter;
 use crate::datafile::{Opened, Opener, Segment, Workspace};
 use crate::error::Result;
 use crate::lanes::in_lanes;
+use crate::storage::Extent;
 use crate::view::FileSlice;
 
 /// Slices are opened in batches of about this many files or bytes for each lane.
@@ -103,6 +104,7 @@ impl<'a> Inputs<'a> {
 
     fn open_all(&self, wanted: Wanted) -> impl Iterator<Item = Result<Segment>> + Send + Sync + use<'_, 'a> {
         let (lanes, mut unopened) = (self.workspace.lanes, self.slices);
+        self.rewriter.table.storage().expect(self.slices.iter().flat_map(FileSlice::files), Extent::Whole);
         let batches = std::iter::from_fn(move || {
             let mut bytes = 0;
             let batch = unopened.iter().take(BATCH_FILES * lanes).enumerate().take_while(|(index, slice)| {
