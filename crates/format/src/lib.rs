@@ -2,6 +2,7 @@
 
 pub mod bloom;
 pub mod bucket;
+pub mod cdc;
 pub mod config;
 mod error;
 pub mod hash;

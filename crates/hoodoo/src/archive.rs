@@ -13,7 +13,7 @@ use crate::txn::Session;
 pub use crate::upkeep::archive::Hold;
 use crate::upkeep::archive::{Limits, Plan, execute};
 use crate::upkeep::pending_writes;
-use crate::{clean, metadata};
+use crate::{clean, metadata, stream};
 
 /// When the limits would cut into the clean retention, Flink sets them this far, and twice as far, above it.
 const MARGIN: usize = 10;
@@ -159,6 +159,8 @@ impl Run<'_> {
         if limits.are_exceeded(timeline) {
             let gate = metadata::archival_gate(table, timeline)?;
             stops.extend(gate.map(|time| (time.clone(), Hold::MetadataTable(time))));
+            let slowest = stream::slowest_consumer(table, timeline)?;
+            stops.extend(slowest.map(|(_, unread)| (unread.time.clone(), Hold::Consumer(unread.time))));
         }
         let plan = Plan::new(
             table.storage(),

@@ -28,6 +28,7 @@ pub mod slice;
 pub mod sort;
 mod spill;
 pub mod storage;
+pub mod stream;
 pub mod table;
 pub mod timeline;
 mod txn;

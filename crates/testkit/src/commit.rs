@@ -167,13 +167,11 @@ impl<'a> Commit<'a> {
             ordering: value.clone(),
         });
         let header = Header::data(&self.time, self.table.schema.file_avro_json());
-        self.block(
-            partition,
-            file_id,
-            BlockKind::Delete,
-            header,
-            &encode_deletes(&deletes.collect::<Vec<_>>()),
-        )
+        let content = encode_deletes(&deletes.collect::<Vec<_>>());
+        let mut commit = self.block(partition, file_id, BlockKind::Delete, header, &content);
+        let stats = commit.metadata.partition_to_write_stats.get_mut(partition).unwrap();
+        stats.last_mut().unwrap().num_deletes = keys.len() as i64;
+        commit
     }
 
     /// Writes a log file with one block of any kind.
@@ -211,6 +209,11 @@ impl<'a> Commit<'a> {
         let content = self.metadata.encode(self.config.layout()).unwrap();
         self.publish(&Instant::completed(&self.time, self.action, completion), &content);
         self.time
+    }
+
+    /// Leaves the commit inflight, and returns its instant time and the record for [`TestTable::finish`].
+    pub fn pause(self) -> (String, CommitMetadata) {
+        (self.time, self.metadata)
     }
 
     /// Leaves the commit as a dead writer would, and returns its instant time.

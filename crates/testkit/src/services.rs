@@ -74,7 +74,8 @@ impl TestTable {
         }
     }
 
-    fn finish(&mut self, time: &str, commit: &CommitMetadata) {
+    /// Completes the pending write at `time` with `commit`, later than everything on the timeline.
+    pub fn finish(&mut self, time: &str, commit: &CommitMetadata) {
         let timeline = self.timeline();
         self.last_time = self.last_time.as_str().max(timeline.latest_time().unwrap()).to_owned();
         let completion = (timeline.layout() == Layout::V2).then(|| self.next_time());

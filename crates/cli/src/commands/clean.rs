@@ -54,6 +54,10 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
 
 pub fn headline(report: &Report, dry_run: bool) -> String {
     let Report { retention, deleted, bytes, deleted_partitions, .. } = report;
+    let retention = match &report.held_by_consumer {
+        Some(name) => format!("{retention} and what the consumer {name} has not read"),
+        None => retention.to_string(),
+    };
     if report.is_empty() {
         return format!("Nothing to clean, keeping {retention}.");
     }

@@ -26,11 +26,13 @@ mod archive;
 mod clean;
 pub mod cluster;
 mod compact;
+mod consumers;
 mod demo;
 mod read;
 mod restore;
 mod rollback;
 mod savepoint;
+mod stream;
 mod timeline;
 mod verify;
 mod write;
@@ -41,6 +43,8 @@ commands! {
     Compact => compact,
     Write => write,
     Read => read,
+    Stream => stream,
+    Consumers => consumers,
     Clean => clean,
     Archive => archive,
     Rollback => rollback,

@@ -1,7 +1,10 @@
 //! Writing rows to stdout or a file, in any format.
 
+mod appended;
 mod json;
 mod parquet;
+mod parts;
+mod sink;
 mod text;
 
 use std::fs::{self, File};
@@ -13,6 +16,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::StreamWriter;
 use hoodoo::{Context, Error, Result, Table};
 
+pub use self::sink::Sink;
 use crate::output::Stdout;
 
 /// A stream of batches that may fail.
@@ -92,7 +96,7 @@ impl Destination {
             match self.format {
                 Format::Table => text::write_table(schema, batches, &mut out)?,
                 Format::Jsonl => json::write_lines(batches, &mut out)?,
-                Format::Csv => text::write_csv(schema, batches, &mut out)?,
+                Format::Csv => text::write_csv(Some(schema), batches, &mut out)?,
                 Format::Parquet => parquet::write(schema, batches, memory_cap, &mut out)?,
                 Format::Arrow => write_arrow(schema, batches, &mut out)?,
             }

@@ -47,7 +47,9 @@ fn header(schema: &Schema) -> Vec<Option<String>> {
 }
 
 /// Null is an empty field and the empty string is `""`, a difference that Arrow's CSV writer drops.
-pub fn write_csv(schema: &Schema, batches: impl Batches, out: &mut impl Write) -> Result<()> {
+///
+/// Without `schema` there is no header.
+pub fn write_csv(schema: Option<&Schema>, batches: impl Batches, out: &mut impl Write) -> Result<()> {
     let mut line = |cells: &[Option<String>]| {
         for (column, cell) in cells.iter().enumerate() {
             out.write_all(if column == 0 { b"" } else { b"," })?;
@@ -60,20 +62,15 @@ pub fn write_csv(schema: &Schema, batches: impl Batches, out: &mut impl Write) -
         }
         Ok(out.write_all(b"\n")?)
     };
-    line(&header(schema))?;
+    schema.map_or(Ok(()), |schema| line(&header(schema)))?;
     for_each_row(batches, line)
 }
 
 pub fn write_table(schema: &Schema, batches: impl Batches, out: &mut impl Write) -> Result<()> {
-    let is_number = schema.fields().iter().map(|field| field.data_type().is_numeric()).collect();
-    let mut table =
-        Aligned { is_number, widths: vec![0; schema.fields().len()], waiting: Some((Vec::new(), 0)) };
-    table.push(&header(schema), out)?;
-    for_each_row(batches, |cells| table.push(cells, out))?;
-    table.flush(out)
+    Aligned::new(schema, out)?.write(batches, out)
 }
 
-struct Aligned {
+pub struct Aligned {
     is_number: Vec<bool>,
     widths: Vec<usize>,
     /// The rows being measured, and their length.
@@ -81,6 +78,19 @@ struct Aligned {
 }
 
 impl Aligned {
+    pub fn new(schema: &Schema, out: &mut impl Write) -> Result<Self> {
+        let is_number = schema.fields().iter().map(|field| field.data_type().is_numeric()).collect();
+        let mut table =
+            Self { is_number, widths: vec![0; schema.fields().len()], waiting: Some((Vec::new(), 0)) };
+        table.push(&header(schema), out).map(|()| table)
+    }
+
+    /// The first call sets the widths.
+    pub fn write(&mut self, batches: impl Batches, out: &mut impl Write) -> Result<()> {
+        for_each_row(batches, |cells| self.push(cells, out))?;
+        self.flush(out)
+    }
+
     fn push(&mut self, cells: &[Option<String>], out: &mut impl Write) -> Result<()> {
         let cells: Vec<_> = cells.iter().map(|cell| printable(cell.as_deref().unwrap_or("null"))).collect();
         let Some((rows, bytes)) = &mut self.waiting else { return self.print(&cells, out) };

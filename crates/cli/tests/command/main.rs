@@ -9,5 +9,6 @@ mod maintenance;
 #[cfg(target_os = "linux")]
 mod many_logs;
 mod read;
+mod stream;
 mod verify;
 mod write;

@@ -1,12 +1,13 @@
 //! The archived timeline: log blocks in layout 1, and the manifest of Parquet files in layout 2.
 
 use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::writer::datum::GenericDatumWriter;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use super::avro::{malformed, to_json, to_value};
-use super::service_schemas;
+use super::avro::{drop_nulls, malformed, to_json, to_value};
+use super::{CommitMetadata, service_schemas};
 use crate::Result;
 use crate::instant::{Action, Instant, State};
 use crate::log::{BlockKind, Header, HeaderKey, encode_avro_records, write_block};
@@ -64,6 +65,35 @@ fn field_of(instant: &Instant) -> Option<&'static str> {
         (Action::Rollback, State::Completed) => "hoodieRollbackMetadata",
         _ => return None,
     })
+}
+
+/// Reads the `HoodieArchivedMetaEntry` records of one block of a layout 1 archive.
+#[derive(Debug)]
+pub struct ArchivedEntries(Schema);
+
+impl ArchivedEntries {
+    /// `schema` is in the block's header.
+    pub fn new(schema: &str) -> Result<Self> {
+        Schema::parse_str(schema).map(Self).map_err(malformed)
+    }
+
+    /// The instant and the record in `datum`, if it stands for a completed write.
+    pub fn completed_write(&self, mut datum: &[u8]) -> Result<Option<(Instant, CommitMetadata)>> {
+        let reader = GenericDatumReader::builder(&self.0).build().map_err(malformed)?;
+        let mut entry =
+            Json::try_from(reader.read_value(&mut datum).map_err(malformed)?).map_err(malformed)?;
+        drop_nulls(&mut entry);
+        // The oldest releases archived completed files only, and did not name the state.
+        let is_completed = entry["actionState"].as_str().is_none_or(|state| state == "COMPLETED");
+        let action = entry["actionType"].as_str().and_then(Action::parse);
+        let (Some(time), Some(action)) = (entry["commitTime"].as_str(), action) else { return Ok(None) };
+        let instant = Instant::completed(time, action, None);
+        let Some(field) = field_of(&instant).filter(|_| is_completed && action.writes_data()) else {
+            return Ok(None);
+        };
+        let record = entry.get_mut(field).map(Json::take).map(serde_json::from_value).transpose();
+        Ok(Some((instant, record.map_err(malformed)?.unwrap_or_default())))
+    }
 }
 
 /// The live files of a layout 2 archive.

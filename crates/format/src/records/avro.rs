@@ -76,7 +76,7 @@ fn header(schema: &Json) -> apache_avro::AvroResult<Vec<u8>> {
 }
 
 /// Lets a null field take its default.
-fn drop_nulls(json: &mut Json) {
+pub(super) fn drop_nulls(json: &mut Json) {
     match json {
         Json::Object(fields) => fields.retain(|_, value| {
             drop_nulls(value);

@@ -43,6 +43,12 @@ impl CommitMetadata {
         self.partition_to_write_stats.values().flatten()
     }
 
+    /// The path and length of every change data file.
+    pub fn change_files(&self) -> impl Iterator<Item = (&str, u64)> {
+        let files = self.write_stats().flat_map(|stat| stat.cdc_stats.iter().flatten());
+        files.map(|(path, size)| (path.as_str(), size.unsigned_abs()))
+    }
+
     /// The partition and file id of every replaced file group.
     pub fn replaced(&self) -> impl Iterator<Item = (&str, &str)> {
         let partitions = self.partition_to_replace_file_ids.iter().flatten();

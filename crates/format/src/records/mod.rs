@@ -12,7 +12,7 @@ mod savepoint;
 mod schemas;
 mod service_schemas;
 
-pub use archived::{HistoryFile, HistoryName, Manifest, StateFile, archive_block};
+pub use archived::{ArchivedEntries, HistoryFile, HistoryName, Manifest, StateFile, archive_block};
 pub use avro::Record;
 pub use clean::{ActionInstant, CleanFile, CleanMetadata, CleanPartition, CleanPlan, SAVEPOINTS_KEY};
 pub use commit::{CommitMetadata, SCHEMA_KEY, WriteStat};

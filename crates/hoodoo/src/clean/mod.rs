@@ -21,6 +21,7 @@ use crate::metadata;
 use crate::options::Options;
 use crate::schema::TableSchema;
 use crate::storage::join;
+use crate::stream;
 use crate::table::Table;
 use crate::timeline::{Entry, Timeline};
 use crate::txn::{Locked, Session};
@@ -118,8 +119,9 @@ impl Run<'_> {
             survey = self.survey(locked.timeline())?;
         }
         let Survey { report, horizon, obsolete, mut notes, .. } = survey;
-        let Report { retention, earliest_retained, partitions_listed, .. } = report;
-        let mut report = Report { retention, earliest_retained, partitions_listed, ..finished };
+        let Report { retention, earliest_retained, held_by_consumer, partitions_listed, .. } = report;
+        let mut report =
+            Report { retention, earliest_retained, held_by_consumer, partitions_listed, ..finished };
         if let Some(horizon) = horizon.filter(|_| !obsolete.is_empty()) {
             let plan = obsolete.to_plan(&horizon, table.storage(), locked.timeline());
             let time = locked.request(Action::Clean, plan.to_avro()?)?.instant.time;
@@ -167,9 +169,14 @@ impl Run<'_> {
             survey.is_worth_noting =
                 std::mem::replace(&mut survey.notes.kept_by_hoodoo, retention) != retention;
         }
-        let Some(horizon) = retention.horizon(timeline, self.session.wall_time(timeline)) else {
+        let Some(mut horizon) = retention.horizon(timeline, self.session.wall_time(timeline)) else {
             return Ok(survey);
         };
+        if let Some((consumer, unread)) = stream::slowest_consumer(table, timeline)?
+            && horizon.has_passed(&unread.time)
+        {
+            (horizon.earliest, survey.report.held_by_consumer) = (Some(unread), Some(consumer));
+        }
         survey.report.earliest_retained = horizon.earliest.as_ref().map(|earliest| earliest.time.clone());
 
         let known = survey.notes.progress.replace(Progress::after(&horizon, timeline));

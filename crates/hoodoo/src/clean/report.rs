@@ -14,6 +14,8 @@ pub struct Report {
     pub retention: Retention,
     /// The oldest write that the retention keeps readable, if it sets such a bound.
     pub earliest_retained: Option<String>,
+    /// The stream consumer for whose sake more was kept.
+    pub held_by_consumer: Option<String>,
     /// The times of the cleans that completed: those that were pending, then the new one.
     pub instants: Vec<String>,
     /// The deleted files, relative to the table root.

@@ -1,9 +1,13 @@
 //! A file group's next base file: the last one's pages, patched.
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, StringArray};
 use hoodoo_format::bloom;
 use hoodoo_pages::{Compression, Span};
 
+use super::cdc::ChangeFile;
+use super::changelog::UPDATE;
 use super::patched::{Marks, Patched};
 use super::{Changed, Changes, GroupWriter, Target, Written, without_file_name};
 use crate::datafile::{
@@ -12,6 +16,7 @@ use crate::datafile::{
 };
 use crate::error::{Context, Error, Result};
 use crate::metadata::base_file;
+use crate::schema::OPERATION;
 use crate::slice::{Edits, Effect};
 use crate::view::FileSlice;
 
@@ -24,14 +29,22 @@ struct Staged<'a> {
     replacements: SetAside<'a>,
     added: SetAside<'a>,
     changed: Changed,
+    change_file: Option<ChangeFile<'a>>,
+    /// Whether the updates are incoming rows of a changelog table, which are labelled as inserts.
+    names_updates: bool,
 }
 
 impl Staged<'_> {
     fn push(&mut self, edits: &Edits) -> Result<()> {
         edits.effects().for_each(|effect| self.marks.push(effect));
+        self.change_file.as_mut().map(|file| file.push(edits)).transpose()?;
         if let Some(updates) = edits.only(|effect| matches!(effect, Effect::Update(_))) {
             self.changed.updates += updates.count() as u64;
-            self.replacements.push(&without_file_name(updates.values()?))?;
+            let mut values = updates.values()?;
+            if self.names_updates {
+                values[OPERATION] = Arc::new(StringArray::new_repeated(UPDATE, updates.count()));
+            }
+            self.replacements.push(&without_file_name(values))?;
         }
         if let Some(deletes) = edits.only(|effect| matches!(effect, Effect::Delete(_))) {
             self.changed.deletes += deletes.count() as u64;
@@ -56,7 +69,8 @@ impl GroupWriter {
     ) -> Result<Option<Written>> {
         slice.map(check_has_no_logs).transpose()?;
         let scratch = self.scratch(target);
-        let mut staged = self.staged(&scratch, target);
+        let mut staged = self.staged(slice, &scratch, target)?;
+        staged.names_updates = self.reader.schema().is_changelog();
         let folded = self.reader.fold(self.stored_changes(changes), target.memory_bytes / 2)?;
         folded.edits(slice)?.try_for_each(|edits| staged.push(&edits?))?;
         let is_needed = staged.changed != Changed::default();
@@ -72,10 +86,11 @@ impl GroupWriter {
     ) -> Result<Written> {
         check_has_no_logs(slice)?;
         let scratch = self.scratch(target);
-        let mut staged = self.staged(&scratch, target);
+        let mut staged = self.staged(Some(slice), &scratch, target)?;
         for batch in batches {
             let batch = batch?;
             staged.changed.inserts += batch.num_rows() as u64;
+            staged.change_file.as_mut().map(|file| file.push_inserts(batch.columns())).transpose()?;
             staged.added.push(&without_file_name(self.as_stored(&batch)?.columns().to_vec()))?;
         }
         self.patch(Some(slice), staged, &scratch, target)
@@ -84,7 +99,7 @@ impl GroupWriter {
     /// Merges the logs of `slice` into its base file.
     pub fn compact(&self, slice: &FileSlice, target: &Target<'_>) -> Result<Written> {
         let scratch = self.scratch(target);
-        let mut staged = self.staged(&scratch, target);
+        let mut staged = self.staged(Some(slice), &scratch, target)?;
         let staging = |edits: Result<Edits>| staged.push(&edits?);
         let doing = || format!("cannot compact file group {}", slice.path(&slice.file_id));
         self.reader.log_edits(slice, target.memory_bytes / 2)?.try_for_each(staging).context(doing)?;
@@ -95,13 +110,20 @@ impl GroupWriter {
         Scratch::for_job(self.spill_dir.as_deref(), target.memory_bytes)
     }
 
-    fn staged<'a>(&'a self, scratch: &'a Scratch, target: &Target<'_>) -> Staged<'a> {
+    fn staged<'a>(
+        &'a self,
+        slice: Option<&FileSlice>,
+        scratch: &'a Scratch,
+        target: &'a Target<'a>,
+    ) -> Result<Staged<'a>> {
         let workspace = Workspace::new(target.memory_bytes, scratch);
         let set_aside = |spliced_into: Option<Compression>| {
             SetAside::new(&self.schema, &self.fields, workspace, workspace.bytes / 6, spliced_into)
         };
         let (replacements, added) = (set_aside(None), set_aside(Some(target.settings.compression)));
-        Staged { marks: Marks::default(), replacements, added, changed: Changed::default() }
+        let (marks, changed, change_file) =
+            (Marks::default(), Changed::default(), ChangeFile::beside(self, slice, target)?);
+        Ok(Staged { marks, replacements, added, changed, change_file, names_updates: false })
     }
 
     fn patch(
@@ -111,7 +133,7 @@ impl GroupWriter {
         scratch: &Scratch,
         target: &Target<'_>,
     ) -> Result<Written> {
-        let Staged { marks, replacements, added, changed } = staged;
+        let Staged { marks, replacements, added, changed, change_file, .. } = staged;
         let (replacements, added) = (Segment::align(replacements.finish()?), Segment::align(added.finish()?));
         let workspace = Workspace::new(target.memory_bytes, scratch);
         let stored = slice.filter(|slice| slice.base.is_some());
@@ -145,7 +167,10 @@ impl GroupWriter {
 
         let expected = (stored_rows + changed.inserts).saturating_sub(changed.deletes);
         match files.pop().filter(|file| files.is_empty() && file.rows == expected) {
-            Some(file) => Ok(changed.into_written(file, slice.map(|slice| slice.base_instant.as_str()))),
+            Some(file) => {
+                let mut written = changed.into_written(file, slice.map(|slice| slice.base_instant.as_str()));
+                change_file.map_or(Ok(()), |file| file.finish(&mut written.stat)).map(|()| written)
+            }
             None => Err(Error::failed(format!(
                 "file group {} should get one file of {expected} rows",
                 target.file_id

@@ -10,16 +10,18 @@ use hoodoo_format::names::LogFileName;
 use hoodoo_format::wrapped::Wrapped;
 use hoodoo_pages::{Codec, Encoder, FileWriter};
 
+use super::changelog::Changelog;
+use super::stored::StoredRows;
 use super::{Changed, Changes, GroupWriter, Target, Written};
 use crate::datafile::{ColumnStats, DataFile, RowGroups, Scratch, Shredded, Workspace};
 use crate::error::Result;
 use crate::schema::FILE_NAME;
-use crate::slice::{AvroWriter, Effect};
-use crate::storage::{Upload, join};
+use crate::slice::{AvroWriter, Effect, Folded};
+use crate::storage::Upload;
 use crate::view::FileSlice;
 
 /// Java's readers hold a whole block in memory.
-const MOST_BLOCK_BYTES: u64 = 16 << 20;
+pub(super) const MOST_BLOCK_BYTES: u64 = 16 << 20;
 
 /// What a new log belongs to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,7 +52,28 @@ impl GroupWriter {
         let mut log = Log::new(self, name, Workspace::new(target.memory_bytes / 8, &scratch), target)?;
 
         let folded = self.reader.fold(self.stored_changes(changes), target.memory_bytes / 8 * 3)?;
-        let mut judge = self.reader.delete_judge(target.memory_bytes / 8 * 3)?;
+        let changed = match self.reader.schema().is_changelog() {
+            true => self.log_operations(&mut log, folded, place.stored)?,
+            false => self.log_versions(&mut log, folded, place.stored)?,
+        };
+        let Some(file) = log.finish()? else { return Ok(None) };
+        let mut written = changed.into_written(file, Some(instant));
+        // Java's CDC reader takes the files that a log applies to from the commit.
+        let is_old = self.table.config().layout() == Layout::V1;
+        let earlier = place.slice.filter(|_| is_old || self.cdc.is_some());
+        let is_in_slice = |time: &str| !is_old || time == instant;
+        let base = earlier.and_then(|slice| slice.base.as_ref()).filter(|base| is_in_slice(&base.instant));
+        let logs = earlier.into_iter().flat_map(|slice| &slice.logs).filter(|log| is_in_slice(&log.instant));
+        written.stat.log_version = Some(version.cast_signed());
+        written.stat.log_offset = Some(0);
+        written.stat.base_file = Some(base.map(|base| base.name.clone()).unwrap_or_default());
+        written.stat.log_files =
+            Some(logs.map(|log| &log.name).chain([&written.file.name]).cloned().collect());
+        Ok(Some(written))
+    }
+
+    fn log_versions(&self, log: &mut Log, folded: Folded, stored: &[FileSlice]) -> Result<Changed> {
+        let mut judge = self.reader.delete_judge(log.target.memory_bytes / 8 * 3)?;
         for edits in folded.edits(None)? {
             let edits = edits?;
             edits
@@ -60,22 +83,24 @@ impl GroupWriter {
             edits.only(|effect| effect == Effect::Miss).map(|deletes| judge.push(&deletes)).transpose()?;
         }
         log.end_data_block()?;
-        judge.finish(place.stored, |keys, orderings| log.add_deletes(&keys, orderings))?;
-
-        let deletes = log.deletes;
-        let Some(file) = log.finish()? else { return Ok(None) };
+        judge.finish(stored, |keys, orderings| log.add_deletes(&keys, orderings))?;
         // Whether a key is new is not looked up, so as in Flink a known group's records count as updates.
-        let (inserts, updates) = if place.stored.is_empty() { (file.rows, 0) } else { (0, file.rows) };
-        let mut written = Changed { inserts, updates, deletes }.into_written(file, Some(instant));
-        let earlier = place.slice.filter(|_| self.table.config().layout() == Layout::V1);
-        let base = earlier.and_then(|slice| slice.base.as_ref()).filter(|base| base.instant == instant);
-        let logs = earlier.into_iter().flat_map(|slice| &slice.logs).filter(|log| log.instant == instant);
-        written.stat.log_version = Some(version.cast_signed());
-        written.stat.log_offset = Some(0);
-        written.stat.base_file = Some(base.map(|base| base.name.clone()).unwrap_or_default());
-        written.stat.log_files =
-            Some(logs.map(|log| &log.name).chain([&written.file.name]).cloned().collect());
-        Ok(Some(written))
+        let (inserts, updates) = if stored.is_empty() { (log.rows, 0) } else { (0, log.rows) };
+        Ok(Changed { inserts, updates, deletes: log.deletes })
+    }
+
+    fn log_operations(&self, log: &mut Log, folded: Folded, stored: &[FileSlice]) -> Result<Changed> {
+        let memory_bytes = log.target.memory_bytes / 16 * 3;
+        let mut changelog = Changelog {
+            stored: StoredRows::new(&self.reader, stored, memory_bytes),
+            instant: log.target.instant,
+            retracts: self.reader.has_one_rule(),
+            changed: Changed::default(),
+        };
+        for edits in folded.edits_of_rows(stored, memory_bytes)? {
+            changelog.records(&edits?)?.map(|records| log.add_rows(records)).transpose()?;
+        }
+        log.end_data_block().map(|()| changelog.changed)
     }
 
     /// The time and the version in the next log's name.
@@ -180,10 +205,7 @@ impl<'a> Log<'a> {
     fn write(&mut self, kind: BlockKind, content: &[u8]) -> Result<()> {
         let upload = match &mut self.upload {
             Some(upload) => upload,
-            none => {
-                (self.target.creating)(self.target.partition, &self.name)?;
-                none.insert(self.writer.table.storage().upload(&join(self.target.partition, &self.name))?)
-            }
+            none => none.insert(self.writer.create(self.target, &self.name)?),
         };
         let mut block = Vec::new();
         write_block(&mut block, kind, &self.header, content);
@@ -227,7 +249,7 @@ impl Stats<'_> {
 }
 
 /// Java decodes headers in the platform's charset.
-fn in_ascii(json: &str) -> String {
+pub(super) fn in_ascii(json: &str) -> String {
     let unit = |unit: u16| match u8::try_from(unit) {
         Ok(ascii @ ..0x80) => char::from(ascii).to_string(),
         _ => format!("\\u{unit:04x}"),

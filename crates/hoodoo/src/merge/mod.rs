@@ -1,8 +1,11 @@
 //! Changing one file group: a new base file with the changes merged in, or a log that holds them.
 
 mod base;
+mod cdc;
+mod changelog;
 mod log;
 mod patched;
+mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -11,15 +14,18 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::DataType;
+use hoodoo_format::cdc::Mode;
 use hoodoo_format::records::WriteStat;
 use hoodoo_pages::{FileSchema, Leaf};
 
+pub(crate) use self::changelog::INSERT;
 pub(crate) use self::log::LogPlace;
 use crate::datafile::{DataFile, RollingWriter, WriteSettings};
 use crate::error::{Error, Result};
-use crate::schema::{FILE_NAME, META_COLUMNS, TableSchema};
+use crate::schema::{FILE_NAME, TableSchema};
 use crate::slice::{AvroWriter, SliceReader};
 pub(crate) use crate::slice::{Changes, Intent};
+use crate::storage::{Upload, join};
 use crate::table::Table;
 use crate::timeline::Timeline;
 
@@ -77,24 +83,26 @@ pub(crate) struct GroupWriter {
     /// The top-level fields of `leaves`: all but the file name.
     fields: Vec<usize>,
     spill_dir: Option<PathBuf>,
+    /// Set if the table captures changes.
+    cdc: Option<Mode>,
 }
 
 impl GroupWriter {
-    /// Refuses a table that records each change, since neither change files nor operations are written here.
+    /// Refuses a table whose record of its changes could not be written.
     pub fn new(
         table: &Table,
         timeline: &Timeline,
         schema: &TableSchema,
         spill_dir: Option<PathBuf>,
     ) -> Result<Self> {
-        if table.config().flag("hoodie.table.cdc.enabled", false)
-            || schema.meta_columns() > META_COLUMNS.len()
-        {
+        let cdc = Mode::of(table.config())?;
+        if (cdc.is_some() || schema.is_changelog()) && !table.config().populates_meta_fields() {
             return Err(Error::unsupported(format!(
-                "{} records its changes (CDC or changelog mode), so its rows cannot be updated or compacted here",
+                "{} records its changes (CDC or changelog mode) but has no meta fields to name their keys",
                 table.storage().uri("")
             )));
         }
+        cdc.map(|_| AvroWriter::new(schema)).transpose()?;
         let file_schema = FileSchema::new(schema.file_schema()).map_err(Error::unsupported)?;
         Ok(Self {
             table: table.clone(),
@@ -103,6 +111,7 @@ impl GroupWriter {
             fields: (0..file_schema.arrow().fields().len()).filter(|&field| field != FILE_NAME).collect(),
             schema: Arc::new(file_schema),
             spill_dir,
+            cdc,
         })
     }
 
@@ -119,6 +128,12 @@ impl GroupWriter {
     /// The same, and one whose columns cannot be logged.
     pub fn check_logs(&self) -> Result<()> {
         self.check_merges().and_then(|()| AvroWriter::new(self.reader.schema()).map(drop))
+    }
+
+    /// Starts a log or a change data file, after its marker.
+    fn create(&self, target: &Target<'_>, name: &str) -> Result<Upload> {
+        (target.creating)(target.partition, name)?;
+        self.table.storage().upload(&join(target.partition, name))
     }
 
     /// Incoming `rows` with the meta columns that the table stores. The file name is left to the writer.

@@ -10,7 +10,6 @@ use parquet::file::properties::WriterProperties;
 use serde_json::Value;
 
 use super::*;
-use crate::ErrorKind;
 use crate::metadata::base_file;
 use crate::view::{FileSlice, View};
 
@@ -280,15 +279,6 @@ fn a_log_has_column_statistics_where_the_table_keeps_them() {
     let name = file.columns.last().unwrap();
     assert_eq!((&name.path[..], name.values, name.nulls), ("name", 3, 1));
     assert_eq!(name.bounds, Some((b"b".to_vec(), b"x".to_vec())));
-}
-
-#[test]
-fn tables_that_record_changes_are_refused() {
-    let table = events(TestTable::cow, 9).with("hoodie.table.cdc.enabled", "true");
-    let table = Table::open(table.location()).unwrap();
-    let timeline = table.timeline().unwrap();
-    let writer = GroupWriter::new(&table, &timeline, &TableSchema::load(&table, &timeline).unwrap(), None);
-    assert_eq!(writer.err().unwrap().kind(), ErrorKind::Unsupported);
 }
 
 #[test]

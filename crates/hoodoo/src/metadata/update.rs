@@ -5,7 +5,8 @@ use std::path::Path;
 
 use hoodoo_format::metadata::{BLOOM_FILTERS, Bloom, COLUMN_STATS, PARTITION_STATS, Record, Stats, keys};
 
-use hoodoo_format::names::LogFileName;
+use hoodoo_format::names::{LogFileName, split};
+use hoodoo_format::records::CommitMetadata;
 
 use super::draft::{Draft, is_log};
 use super::partition_stats::{self, FileStats, Rows};
@@ -57,6 +58,8 @@ pub struct Update<'a> {
     change: Change<'a>,
     /// The entries of these indexes, made before the lock was taken.
     staged: Option<(Vec<RowIndex>, Draft)>,
+    /// The path and length of each.
+    change_files: Vec<(String, u64)>,
 }
 
 impl<'a> Update<'a> {
@@ -66,7 +69,15 @@ impl<'a> Update<'a> {
         let indexes = change.row_indexes(table)?;
         let metadata = if indexes.is_empty() { None } else { MetadataTable::open(table)? };
         let draft = metadata.map(|metadata| change.index_rows(table, &metadata, &indexes)).transpose()?;
-        Ok(Self { change, staged: draft.map(|draft| (indexes, draft)) })
+        Ok(Self { change, staged: draft.map(|draft| (indexes, draft)), change_files: Vec::new() })
+    }
+
+    /// Also lists the change data files of `record`, which no other index covers.
+    pub fn with_change_files(self, record: &CommitMetadata) -> Self {
+        Self {
+            change_files: record.change_files().map(|(path, size)| (path.to_owned(), size)).collect(),
+            ..self
+        }
     }
 
     /// Commits to the metadata table, if one is live, undoing any earlier attempt of the instant first.
@@ -74,7 +85,7 @@ impl<'a> Update<'a> {
     /// Call it under the table's lock, with properties and timeline read under that lock, and complete the
     /// table's own instant before letting go.
     pub fn commit(self, table: &Table, timeline: &Timeline, next_time: NextTime) -> Result<()> {
-        let Self { change, mut staged } = self;
+        let Self { change, mut staged, change_files } = self;
         let Some(mut metadata) = MetadataTable::open(table)? else { return Ok(()) };
         indexes::check_kinds(table)?;
         metadata.undo(change.instant, None, next_time)?;
@@ -93,10 +104,10 @@ impl<'a> Update<'a> {
             Some((_, draft)) => draft,
             None => change.index_rows(table, &metadata, &row_indexes)?,
         };
-        draft.list(
-            &metadata,
-            change.files.iter().map(|file| (&*file.partition, &*file.name, Some(file.size))),
-        )?;
+        let files = change.files.iter().map(|file| (&*file.partition, &*file.name, Some(file.size)));
+        let change_files =
+            change_files.iter().map(|(path, size)| (split(path).0, split(path).1, Some(*size)));
+        draft.list(&metadata, files.chain(change_files))?;
         if let Some(index) = StatsIndex::load(table, change.schema)? {
             let stats = change.stats(&index.columns)?;
             if has(table, PARTITION_STATS) {

@@ -82,6 +82,7 @@ const OPERATIONS: Kind = Choice(&[
     "delete_partition",
 ]);
 const TABLE_TYPES: Kind = Choice(&["COPY_ON_WRITE", "MERGE_ON_READ", "cow", "mor"]);
+const CDC_MODES: Kind = Choice(&["DATA_BEFORE_AFTER", "DATA_BEFORE", "OP_KEY_ONLY"]);
 const MERGE_MODES: Kind = Choice(&["EVENT_TIME_ORDERING", "COMMIT_TIME_ORDERING", "CUSTOM"]);
 const CONCURRENCY_MODES: Kind =
     Choice(&["SINGLE_WRITER", "OPTIMISTIC_CONCURRENCY_CONTROL", "NON_BLOCKING_CONCURRENCY_CONTROL"]);
@@ -243,6 +244,12 @@ options! {
         MERGE_MODE: String, [("hoodie.write.record.merge.mode", MERGE_MODES), ("hoodie.record.merge.mode", MERGE_MODES)];
         /// One of Hudi's payload classes, in place of a merge mode.
         PAYLOAD_CLASS: String, [("payload.class", Text), ("write.payload.class", Text), ("hoodie.datasource.write.payload.class", Text), ("hoodie.compaction.payload.class", Text)];
+        /// Whether a new table keeps change data files, for Spark's and Flink's CDC queries.
+        CDC_ENABLED: bool = "false", [("cdc.enabled", Flag), ("hoodie.table.cdc.enabled", Flag)];
+        /// What those files hold of each change, beside its operation.
+        CDC_MODE: String = "DATA_BEFORE_AFTER", [("cdc.supplemental.logging.mode", CDC_MODES), ("hoodie.table.cdc.supplemental.logging.mode", CDC_MODES)];
+        /// Whether a new table is in Flink's changelog mode, where each record names its operation.
+        CHANGELOG_ENABLED: bool = "false", [("changelog.enabled", Flag), ("hoodie.allow.operation.metadata.field", Flag)];
         /// Whether a new table gets a metadata table. One that a table has is always kept up.
         METADATA_ENABLED: bool = "true", [("metadata.enabled", Flag), ("hoodie.metadata.enable", Flag)];
     }
@@ -354,6 +361,23 @@ options! {
         DYNAMODB_REGION: String, [("hoodie.write.lock.dynamodb.region", Text)];
         /// Its endpoint, if not the region's.
         DYNAMODB_ENDPOINT: String, [("hoodie.write.lock.dynamodb.endpoint_url", Text)];
+    }
+    "Streams" {
+        /// How often a stream looks for new commits. By default 20 ms on local disk, and 2 s elsewhere.
+        CHECK_INTERVAL: Duration, [("read.streaming.check-interval", SECONDS)];
+        /// The most commits that a stream takes up in one check interval. By default there is no limit.
+        COMMITS_LIMIT: usize, [("read.commits.limit", Count)];
+        /// The most splits that it hands to its readers in one check interval. By default there is no limit.
+        SPLITS_LIMIT: usize, [("read.splits.limit", Count)];
+        /// Whether a stream passes over commits that overwrite or drop partitions.
+        SKIP_OVERWRITES: bool = "false", [("read.streaming.skip_insertoverwrite", Flag)];
+        /// Whether a stream warns of changes that are gone for good and carries on, instead of stopping.
+        SKIP_GAPS: bool = "false", [("hoodoo.stream.skip.gaps", Flag)];
+        /// The longest that `hoodoo stream` delivers rows without saving its position. It also saves it on
+        /// catching up, unless it writes Parquet. By default 1 s, and 60 s for Parquet.
+        CHECKPOINT_INTERVAL: Duration, [("hoodoo.stream.checkpoint.interval", SECONDS)];
+        /// How long after a consumer last ran cleaning and archival still spare what it has not read.
+        CONSUMER_EXPIRY: Duration = "168h", [("hoodoo.consumer.expiry", MINUTES)];
     }
     "Other writers" {
         /// The lock that every writer of the table takes: `FileSystemBasedLockProvider`,

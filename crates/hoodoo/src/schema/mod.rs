@@ -40,6 +40,8 @@ pub const RECORD_KEY: usize = 2;
 pub const PARTITION_PATH: usize = 3;
 /// Where `_hoodie_file_name` stands among them.
 pub const FILE_NAME: usize = 4;
+/// Where [`OPERATION_COLUMN`] stands, in a table that has it.
+pub const OPERATION: usize = META_COLUMNS.len();
 /// The sixth meta column, which Flink's changelog mode adds.
 pub const OPERATION_COLUMN: &str = "_hoodie_operation";
 
@@ -89,8 +91,19 @@ impl TableSchema {
     /// The same table with the columns of another Avro schema, and without a history of its schema.
     pub(crate) fn evolved(&self, json: &str) -> Result<Self> {
         let path_columns = self.path_columns().iter().map(|field| field.name().as_str()).collect();
-        let has_operation = self.meta_columns() > META_COLUMNS.len();
+        let has_operation = self.is_changelog();
         Self::assemble(json, Extras { has_operation, path_columns, history: None })
+    }
+
+    /// The same columns, for a new table in changelog mode.
+    pub(crate) fn as_changelog(&self) -> Result<Self> {
+        let path_columns = self.path_columns().iter().map(|field| field.name().as_str()).collect();
+        Self::assemble(self.avro_json(), Extras { has_operation: true, path_columns, history: None })
+    }
+
+    /// Whether rows have [`OPERATION_COLUMN`].
+    pub fn is_changelog(&self) -> bool {
+        self.meta_columns() > META_COLUMNS.len()
     }
 
     fn assemble(json: &str, extras: Extras<'_>) -> Result<Self> {

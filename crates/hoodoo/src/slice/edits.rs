@@ -129,6 +129,37 @@ impl SliceReader {
         Ok(DeleteJudge { reader: self, merger: Merger::new(&job), job, memory_bytes, is_empty: true })
     }
 
+    /// The rows of `slices`, one after another. Each is opened when its turn comes.
+    pub(crate) fn read_all(
+        &self,
+        slices: &[FileSlice],
+        columns: Vec<usize>,
+        memory_bytes: u64,
+    ) -> Stream<RecordBatch> {
+        let reader = self.clone();
+        Box::new(Vec::from(slices).into_iter().flat_map(move |slice| -> Stream<RecordBatch> {
+            match reader.read(&slice, &columns, memory_bytes) {
+                Ok(rows) => Box::new(rows),
+                Err(error) => Box::new(std::iter::once(Err(error))),
+            }
+        }))
+    }
+
+    /// Whether log records meet each other by the rule by which they meet a stored row.
+    pub(crate) fn has_one_rule(&self) -> bool {
+        self.merging
+            .as_ref()
+            .is_ok_and(|merging| merging.rules.orders_base || merging.ordering_columns().is_empty())
+    }
+
+    /// The merged rows of `slices`, in the place of a base file.
+    fn stored_versions(&self, slices: &[FileSlice], job: &Job, memory_bytes: u64) -> Stream<Versions> {
+        let mut labeller = Labeller::new(job, Source::Base);
+        Box::new(self.read_all(slices, labeller.columns.clone(), memory_bytes).map(move |rows| {
+            rows.and_then(|rows| labeller.values(rows.columns().to_vec(), rows.num_rows(), Source::Base))
+        }))
+    }
+
     fn all_columns(&self) -> Vec<usize> {
         (0..self.schema.file_schema().fields().len()).collect()
     }
@@ -153,6 +184,12 @@ impl Folded<'_> {
             |slice| self.reader.base_versions(slice, &self.job),
         )?;
         Ok(as_edits(self.merger.finish(base)?))
+    }
+
+    /// What they do to the merged rows of `slices`, which are numbered as [`SliceReader::read_all`] gives them.
+    pub fn edits_of_rows(self, slices: &[FileSlice], memory_bytes: u64) -> Result<Stream<Edits>> {
+        let stored = self.reader.stored_versions(slices, &self.job, memory_bytes);
+        Ok(as_edits(self.merger.finish(stored)?))
     }
 }
 
@@ -184,20 +221,9 @@ impl DeleteJudge<'_> {
         if self.is_empty || stored.is_empty() {
             return Ok(());
         }
-        let (mut labeller, finder) =
-            (Labeller::new(&self.job, Source::Base), Labeller::new(&self.job, Source::Base));
-        let (reader, columns, memory_bytes) =
-            (self.reader.clone(), labeller.columns.clone(), self.memory_bytes / 2);
-        let rows = Vec::from(stored).into_iter().flat_map(move |slice| -> Stream<RecordBatch> {
-            match reader.read(&slice, &columns, memory_bytes) {
-                Ok(rows) => Box::new(rows),
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            }
-        });
-        let base = rows.map(move |rows| {
-            rows.and_then(|rows| labeller.values(rows.columns().to_vec(), rows.num_rows(), Source::Base))
-        });
-        for edits in as_edits(self.merger.finish(Box::new(base))?) {
+        let finder = Labeller::new(&self.job, Source::Base);
+        let base = self.reader.stored_versions(stored, &self.job, self.memory_bytes / 2);
+        for edits in as_edits(self.merger.finish(base)?) {
             if let Some(deletes) = edits?.only(|effect| matches!(effect, Effect::Delete(_))) {
                 take(deletes.keys()?, finder.wrapped_orderings(&deletes.values()?, deletes.count())?)?;
             }

@@ -4,6 +4,7 @@ mod avro_rows;
 mod avro_writer;
 mod blocks;
 mod budget;
+mod chosen;
 mod edits;
 mod fetch;
 mod fold;
@@ -33,7 +34,8 @@ pub(crate) use self::avro_writer::AvroWriter;
 use self::blocks::Counted;
 use self::budget::Budget;
 pub(crate) use self::budget::{cuts, row_weights};
-pub(crate) use self::edits::{Changes, Edits, Effect, Intent};
+pub(crate) use self::chosen::{Chosen, is_at};
+pub(crate) use self::edits::{Changes, Edits, Effect, Folded, Intent};
 use self::labeller::{Labeller, Merging, Source};
 use self::logs::LogReader;
 use self::merge::{Job, Merger, Output, Stream};
@@ -62,6 +64,8 @@ pub struct SliceReader {
     merging: Result<Arc<Merging>>,
     spill_dir: Option<PathBuf>,
     filter: Option<Arc<Filter>>,
+    /// The rows to read of a base file that has no logs.
+    chosen: Option<Chosen>,
     meter: Arc<Meter>,
 }
 
@@ -76,6 +80,7 @@ impl SliceReader {
             merging,
             spill_dir: None,
             filter: None,
+            chosen: None,
             meter: Arc::default(),
         }
     }
@@ -218,6 +223,7 @@ impl SliceReader {
         if rows.is_ruled_out() {
             self.meter.skip_slice();
         }
+        self.chosen.iter().for_each(|chosen| rows.choose(chosen));
         rows.fetched = Arc::clone(&self.meter.bytes);
         Ok(Some(rows))
     }

@@ -8,13 +8,14 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-    RowSelectionPolicy,
+    RowSelection, RowSelectionPolicy,
 };
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::budget::{BATCH_ROWS, Budget, cuts, row_weights};
+use super::chosen::Chosen;
 use super::fetch::Fetcher;
 use super::sieve::{Part, sift};
 use crate::error::{Error, Result};
@@ -80,6 +81,21 @@ impl ParquetRows {
             pieces: Vec::new(),
             rows_read: 0,
         })
+    }
+
+    /// Reads only the `chosen` rows of the file, and no row group that has none.
+    pub(super) fn choose(&mut self, chosen: &Chosen) {
+        let (mut parts, mut first) = (Vec::new(), 0usize);
+        for (group, stored) in self.metadata.metadata().row_groups().iter().enumerate() {
+            let marks = chosen.window(first, usize::try_from(stored.num_rows()).unwrap_or(0));
+            let left_out = marks.false_count();
+            (first, self.rows_promised) = (first + marks.len(), self.rows_promised - left_out as i64);
+            if left_out < marks.len() {
+                parts
+                    .push(Part { group, rows: (left_out > 0).then(|| RowSelection::from_filters(&[marks])) });
+            }
+        }
+        self.parts = parts.into_iter();
     }
 
     /// Whether the filter has left nothing of a file that has rows.

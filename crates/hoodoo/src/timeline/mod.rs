@@ -1,5 +1,6 @@
 //! The active timeline, as one listing showed it.
 
+pub(crate) mod archived;
 pub(crate) mod history;
 mod span;
 
@@ -48,6 +49,17 @@ pub struct Timeline {
     /// Every write before this time has been archived.
     active_from: Option<String>,
     history: Arc<History>,
+    counted: Option<Counted>,
+}
+
+/// Says which of the committed instants count.
+#[derive(Clone)]
+struct Counted(Arc<dyn Fn(&str) -> bool + Send + Sync>);
+
+impl std::fmt::Debug for Counted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Counted")
+    }
 }
 
 impl Timeline {
@@ -85,6 +97,7 @@ impl Timeline {
             active_from: active_from(&entries),
             entries,
             history: Arc::new(History::new(storage.child(&config.archive_dir()))),
+            counted: None,
         })
     }
 
@@ -132,6 +145,16 @@ impl Timeline {
         Ok(found)
     }
 
+    /// The same instants, but files and log blocks count only if `counts` accepts their time, archived or not.
+    pub(crate) fn counting(&self, counts: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { counted: Some(Counted(Arc::new(counts))), ..self.clone() }
+    }
+
+    /// The time of the oldest write that no archived one follows.
+    pub(crate) fn archived_before(&self) -> Option<&str> {
+        self.active_from.as_deref()
+    }
+
     /// The instants that have not completed.
     pub fn pending(&self) -> impl DoubleEndedIterator<Item = &Entry> {
         self.entries.iter().filter(|entry| !entry.is_completed())
@@ -158,6 +181,7 @@ impl Timeline {
     /// Whether files and log blocks written at `time` count: it completed, or is old enough to be archived.
     pub fn is_committed(&self, time: &str) -> bool {
         match self.find(time) {
+            _ if self.counted.as_ref().is_some_and(|Counted(counts)| !counts(time)) => false,
             Some(entry) => entry.is_completed(),
             None => self.active_from.as_deref().is_some_and(|first| time < first),
         }

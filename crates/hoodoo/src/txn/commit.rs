@@ -207,7 +207,9 @@ impl<'a> Inflight<'a> {
         self.session.check_interrupt()?;
 
         let content = record.encode(locked.timeline.layout())?;
-        update.commit(&locked.table, &locked.timeline, &mut |after| locked.times.next(after))?;
+        update
+            .with_change_files(record)
+            .commit(&locked.table, &locked.timeline, &mut |after| locked.times.next(after))?;
         let completed = locked.completed(self.time(), self.instant.action)?;
         locked.lock.check()?;
         Ok((locked, completed, content.into()))
@@ -224,6 +226,7 @@ impl<'a> Inflight<'a> {
             None => owns_logs && LogFileName::parse(name).is_some_and(|log| log.instant == self.time()),
         };
         let mut expected: HashSet<&str> = record.write_stats().map(|stat| stat.path.as_str()).collect();
+        expected.extend(record.change_files().map(|(path, _)| path));
         let mut strays = Vec::new();
         for Partition { path: partition, files } in partitions {
             for file in files {

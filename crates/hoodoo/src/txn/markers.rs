@@ -16,8 +16,12 @@ fn folder(time: &str) -> String {
 /// Announces the new file at `path`. Must come before the file's first byte.
 pub(super) fn create(table: &Table, time: &str, path: &str) -> Result<()> {
     // Java's rollback of a version 6 table fails on a log with any other kind of marker.
-    let is_shared_log = table.config().layout() == Layout::V1 && LogFileName::parse(split(path).1).is_some();
-    let kind = if is_shared_log { "APPEND" } else { "CREATE" };
+    let shared_log = LogFileName::parse(split(path).1).filter(|_| table.config().layout() == Layout::V1);
+    // With this kind it would add a log to the group, so a change data file has none, as in Java.
+    if shared_log.is_some_and(|log| log.cdc) {
+        return Ok(());
+    }
+    let kind = if shared_log.is_some() { "APPEND" } else { "CREATE" };
     table.storage().create(&join(&folder(time), &format!("{path}.marker.{kind}")), "").map(drop)
 }
 

@@ -12,8 +12,8 @@ use hoodoo_format::names::{BaseFileName, LogFileName, PARTITION_METAFILE};
 use hoodoo_format::records::{CommitMetadata, CompactionPlan};
 
 use self::slice::GroupFiles;
-pub(crate) use self::slice::io_metrics;
 pub use self::slice::{BaseFile, FileSlice, LogFile};
+pub(crate) use self::slice::{group_slice, io_metrics};
 use crate::error::{Error, Result};
 use crate::storage::{FileInfo, Listing, Storage, join};
 use crate::timeline::Timeline;

@@ -108,6 +108,22 @@ pub(crate) fn io_metrics(slices: &[FileSlice]) -> BTreeMap<String, f64> {
     metrics.map(|(name, value)| (name.to_owned(), value as f64)).into()
 }
 
+/// The newest slice that `timeline` shows among the `files` of one file group, whether or not it is replaced.
+pub(crate) fn group_slice(
+    (partition, file_id): (&str, &str),
+    files: &[FileInfo],
+    timeline: &Timeline,
+    compaction: Option<&str>,
+) -> Result<Option<FileSlice>> {
+    let bases = files.iter().filter_map(|file| Some((BaseFileName::parse(&file.name)?, file)));
+    let logs = files.iter().filter_map(|file| Some((LogFileName::parse(&file.name)?, file)));
+    let group = GroupFiles { bases: bases.collect(), logs: logs.filter(|(name, _)| !name.cdc).collect() };
+    let (base, logs) = group.newest(timeline, compaction)?;
+    let opened = base.as_ref().map(|base| &base.instant).or(logs.first().map(|log| &log.instant)).cloned();
+    let (partition, file_id) = (partition.to_owned(), file_id.to_owned());
+    Ok(opened.map(|base_instant| FileSlice { partition, file_id, base_instant, base, logs }))
+}
+
 /// Every file of one file group, committed or not.
 #[derive(Default)]
 pub(super) struct GroupFiles<'a> {

@@ -9,12 +9,12 @@ use hoodoo_format::instant::Action;
 use hoodoo_format::records::{Record, RequestedReplace};
 use rayon::ThreadPool;
 
-use super::Request;
 use super::client::Registration;
 use super::job::Memory;
 use super::pipeline::{Operation, Pipeline, Route};
 use super::report::Report;
 use super::run::Found;
+use super::{Request, definition};
 use crate::datafile::Codecs;
 use crate::error::{Error, Result};
 use crate::index::{Choice, Index, Kind};
@@ -88,7 +88,8 @@ impl<'a> Attempt<'a> {
     pub fn carry_out(mut self, opened: Option<Opened>) -> Result<Report> {
         let session = Session::new(&self.found.table, self.options, Arc::clone(&self.request.interrupted))?;
         let mut report = Report::empty(self.pipeline.clone());
-        let schema = opened.as_ref().map_or(&self.found.schema, |opened| &opened.schema).clone();
+        let schema = opened.as_ref().map_or(&self.found.schema, |opened| &opened.schema);
+        let schema = definition::in_mode_asked_for(schema, &self.found, self.options)?;
         self.check(&schema)?;
         let mut source = None;
         if let Some(Opened { mut batches, rejects, absent, notes, .. }) = opened {

@@ -1,8 +1,10 @@
 //! A table's type, version and merge rule: chosen for a new table, and checked against an existing one.
 
+use hoodoo_format::cdc;
 use hoodoo_format::config::{TableConfig, TableType, checksum};
 use hoodoo_format::properties::Properties;
 
+use super::run::Found;
 use crate::error::{Error, Result};
 use crate::input::column_name;
 use crate::options::{Options, keys};
@@ -89,6 +91,11 @@ pub(super) fn for_new_table(name: &str, schema: &TableSchema, options: &Options)
     entries
         .extend((version != "9" || mode.name == BY_PAYLOAD.name).then_some((PAYLOAD_KEY, payload.as_str())));
 
+    let logging = options.get(&keys::CDC_MODE);
+    if options.get(&keys::CDC_ENABLED) {
+        entries.extend([(cdc::ENABLED_KEY, "true"), (cdc::MODE_KEY, logging.as_str())]);
+    }
+
     let mut properties = Properties::from_iter(entries);
     properties.set("hoodie.table.checksum", checksum("", name).to_string());
     if !ordering.is_empty() {
@@ -154,6 +161,10 @@ pub(super) fn with_merge_rule(table: &Table, options: &Options) -> Result<Table>
     if options.given(&keys::TABLE_VERSION).is_some_and(|version| version != config.version.to_string()) {
         return contradiction("version", &config.version.to_string());
     }
+    let captures = config.flag(cdc::ENABLED_KEY, false);
+    if options.given(&keys::CDC_ENABLED).is_some_and(|asked| asked && !captures) {
+        return contradiction("change data capture", "off");
+    }
     let ordering = config.ordering_fields().join(",");
     if options
         .given(&keys::ORDERING_FIELDS)
@@ -174,6 +185,21 @@ pub(super) fn with_merge_rule(table: &Table, options: &Options) -> Result<Table>
         ),
         _ => Ok(table.clone()),
     }
+}
+
+/// The schema to write. Only its files show that a table is in changelog mode, so its first write decides that.
+pub(super) fn in_mode_asked_for(
+    schema: &TableSchema,
+    found: &Found,
+    options: &Options,
+) -> Result<TableSchema> {
+    if schema.is_changelog() || !options.get(&keys::CHANGELOG_ENABLED) {
+        return Ok(schema.clone());
+    }
+    if found.view.timeline().completed_writes().next().is_some() {
+        return Err(Error::usage("the table is not in changelog mode, which a write cannot change"));
+    }
+    schema.as_changelog()
 }
 
 /// The payload class that the properties name or imply.

@@ -42,6 +42,7 @@ impl Attempt<'_> {
             instant: inflight.time(),
             ordering_fields: if is_ordered { config.ordering_fields() } else { Vec::new() },
             fills_meta_columns: config.populates_meta_fields() || ready.index.is_some(),
+            is_changelog: ready.schema.is_changelog(),
         };
         let settings = WriteSettings {
             target_bytes: self.options.get(&keys::MAX_FILE_BYTES),

@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use crate::error::Result;
 use crate::input::{Fault, InputBatch, Rejects};
 use crate::keys::{KeyGenerator, Partitions, row_numbers};
+use crate::merge::INSERT;
 use crate::schema::{META_COLUMNS, field_path};
 
 /// Rows in the file's schema, with the partition of each.
@@ -26,6 +27,7 @@ pub(super) struct Labeller<'a> {
     pub ordering_fields: Vec<&'a str>,
     /// False where the table stores no meta columns and no index needs them.
     pub fills_meta_columns: bool,
+    pub is_changelog: bool,
 }
 
 impl Labeller<'_> {
@@ -54,10 +56,11 @@ impl Labeller<'_> {
             ];
             columns.splice(..filled.len(), filled.map(|column| Arc::new(column) as ArrayRef));
         }
+        if self.is_changelog {
+            columns.push(Arc::new(StringArray::new_repeated(INSERT, count)));
+        }
         // Partition columns that only the paths hold come last, and are left off.
-        columns.extend(
-            batch.rows.columns().iter().take(self.schema.fields().len() - META_COLUMNS.len()).cloned(),
-        );
+        columns.extend(batch.rows.columns().iter().take(self.schema.fields().len() - columns.len()).cloned());
         Ok(Labelled {
             rows: RecordBatch::try_new(Arc::clone(&self.schema), columns)?,
             partitions: labels.partitions,

@@ -204,7 +204,10 @@ fn a_pending_write_blocks_a_plan_in_version_6_and_is_left_out_of_it_later() {
 
 #[test]
 fn what_cannot_be_kept_right_is_refused_before_a_plan_is_made() {
-    let tables = [logged(9).with("hoodie.table.cdc.enabled", "true"), logged(8).with_payload("Custom")];
+    let tables = [
+        logged(9).with("hoodie.table.cdc.enabled", "true").with("hoodie.populate.meta.fields", "false"),
+        logged(8).with_payload("Custom"),
+    ];
     for table in tables {
         assert_eq!(in_mode(&table, Mode::ScheduleAndExecute).unwrap_err().kind(), ErrorKind::Unsupported);
         assert_eq!(table.open().timeline().unwrap().entries().len(), 2);

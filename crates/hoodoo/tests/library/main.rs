@@ -21,6 +21,7 @@ mod resizing;
 mod rewriting;
 mod runs;
 mod services;
+mod streaming;
 mod verify;
 mod writes;
 mod writing;

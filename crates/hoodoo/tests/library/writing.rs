@@ -197,7 +197,9 @@ fn options_that_contradict_the_table_are_refused_before_a_byte_is_written() {
         );
     }
     assert_eq!(contents(&table), before);
-    let changes_captured = TestTable::cow(9, &columns(COLUMNS)).with("hoodie.table.cdc.enabled", "true");
+    let changes_captured = TestTable::cow(9, &columns(COLUMNS))
+        .with("hoodie.table.cdc.enabled", "true")
+        .with("hoodie.table.cdc.supplemental.logging.mode", "NEWER");
     for table in [changes_captured, TestTable::cow(6, &columns(COLUMNS)).with("hoodie.table.version", "5")] {
         assert_eq!(
             try_write(&table, input(json!([[1, "a", 9, "x"]])), &[]).unwrap_err().kind(),

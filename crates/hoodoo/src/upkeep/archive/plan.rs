@@ -41,6 +41,8 @@ pub enum Hold {
     MetadataTable(String),
     /// The clean retention needs the writes from this time on.
     Retention(String),
+    /// A stream consumer has not read the write at this time.
+    Consumer(String),
 }
 
 impl fmt::Display for Hold {
@@ -55,6 +57,7 @@ impl fmt::Display for Hold {
             }
             Self::MetadataTable(time) => write!(f, "the metadata table has not compacted {time}"),
             Self::Retention(time) => write!(f, "the clean retention reaches back to {time}"),
+            Self::Consumer(time) => write!(f, "a stream consumer has not read {time}"),
         }
     }
 }
