@@ -23,6 +23,11 @@ pub trait Ids: Debug + Send + Sync {
     fn attempt(&self) -> u32 {
         self.uuid().as_u128() as u32 >> 1
     }
+
+    /// A machine that runs are to pass for being on, where no other run can see whether they live.
+    fn host(&self) -> Option<String> {
+        None
+    }
 }
 
 /// The machine's own clock and random numbers.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::options::{Options, keys};
 use crate::table::Table;
-use crate::timeline::Timeline;
+use crate::timeline::{Entry, Timeline};
 use crate::txn::Session;
 pub use crate::upkeep::archive::Hold;
 use crate::upkeep::archive::{Limits, Plan, execute};
@@ -138,6 +138,10 @@ impl Run<'_> {
         let (table, now) = (locked.table(), locked.timeline());
         let (plan, report) =
             if now.entries() == timeline.entries() { (plan, report) } else { self.plan(table, now)? };
+        let is_leaving = |write: &&Entry| plan.instants.last().is_some_and(|last| write.time <= last.time);
+        if let Some(first_kept) = now.completed_writes().find(|write| !is_leaving(write)) {
+            locked.delete_late_files(&first_kept.time)?;
+        }
         execute(table.storage(), table.config(), now, &plan.instants).map(|()| report)
     }
 
@@ -157,6 +161,10 @@ impl Run<'_> {
             stops.extend(earliest.map(|write| (write.time.clone(), Hold::Retention(write.time))));
         }
         if limits.are_exceeded(timeline) {
+            if let Some(undone) = self.session.freshly_rolled_back(timeline)? {
+                let before = timeline.completed_writes().rfind(|write| write.time < undone);
+                stops.extend(before.map(|write| (write.time.clone(), Hold::RolledBack(undone))));
+            }
             let gate = metadata::archival_gate(table, timeline)?;
             stops.extend(gate.map(|time| (time.clone(), Hold::MetadataTable(time))));
             let slowest = stream::slowest_consumer(table, timeline)?;

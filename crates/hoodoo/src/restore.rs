@@ -69,7 +69,8 @@ pub fn restore(table: &Table, options: &Options, request: &Request) -> Result<Re
 
         let entry = pending.cloned().map_or_else(|| locked.request(Action::Restore, plan.to_avro()?), Ok)?;
         let time = entry.instant.time;
-        let started = table.storage().create(&timeline.path(&Instant::inflight(&time, Action::Restore)), "");
+        let started =
+            locked.table().storage().create(&timeline.path(&Instant::inflight(&time, Action::Restore)), "");
         let record = |results| result(&time, plan, results).to_avro();
         started
             .and_then(|_| locked.take_back(&targets, &traces, (&time, Action::Restore), options, record))

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::table::Table;
 use crate::timeline::{Entry, Timeline};
-use crate::txn::Session;
+use crate::txn::{Locked, Session};
 use crate::upkeep::{cleaned_file, cleans};
 use crate::view::View;
 
@@ -80,7 +80,7 @@ pub fn create(table: &Table, options: &Options, request: &Request) -> Result<Sav
         comments: request.comment.clone(),
         partition_metadata: partitions,
     };
-    storage.create(&timeline.path(&Instant::inflight(time, Action::Savepoint)), "")?;
+    locked.table().storage().create(&timeline.path(&Instant::inflight(time, Action::Savepoint)), "")?;
     locked.complete(time, Action::Savepoint, record.to_avro()?)?;
     Ok(Savepoint::of(time, Some(record)))
 }
@@ -96,7 +96,11 @@ pub fn delete(table: &Table, options: &Options, time: &str, dry_run: bool) -> Re
     let entry = entry.ok_or_else(|| Error::usage(format!("there is no savepoint at {time}")))?;
     let savepoint = describe(&timeline, entry)?;
     let states = [&entry.instant, &Instant::inflight(time, Action::Savepoint)];
-    table.storage().delete_all(states.iter().filter(|_| !dry_run).map(|state| timeline.path(state)))?;
+    locked
+        .as_ref()
+        .map_or(table, Locked::table)
+        .storage()
+        .delete_all(states.iter().filter(|_| !dry_run).map(|state| timeline.path(state)))?;
     Ok(savepoint)
 }
 

@@ -1,6 +1,6 @@
 //! Opening a table, and deciding whether Hoodoo may read or change it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use hoodoo_format::config::{META_DIR, PROPERTIES_BACKUP_PATH, PROPERTIES_PATH, TableConfig};
@@ -8,7 +8,7 @@ use hoodoo_format::config::{META_DIR, PROPERTIES_BACKUP_PATH, PROPERTIES_PATH, T
 use crate::ambient::{Clock, Ids, System};
 use crate::error::{Context, Error, Result};
 use crate::options::Options;
-use crate::storage::Storage;
+use crate::storage::{Fence, Storage};
 use crate::timeline::Timeline;
 
 const READABLE_VERSIONS: [u32; 6] = [3, 4, 5, 6, 8, 9];
@@ -49,6 +49,11 @@ impl Table {
     /// Takes file ids from `ids`.
     pub fn with_ids(self, ids: Arc<dyn Ids>) -> Self {
         Self { ids, ..self }
+    }
+
+    /// The same table, with `fence` before every write.
+    pub(crate) fn fenced(&self, fence: Weak<dyn Fence>) -> Self {
+        Self { storage: self.storage.fenced(fence), ..self.clone() }
     }
 
     /// The same table as if its properties had this entry. Nothing is stored.

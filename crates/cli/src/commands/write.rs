@@ -123,6 +123,9 @@ fn summary(report: &Report, elapsed: Duration) -> String {
             ));
         }
     }
+    if report.retries > 0 {
+        lines.push(format!("  written again {} after other writers", count(report.retries, "time")));
+    }
     if report.replaced_file_groups > 0 {
         lines.push(format!("  {} replaced", count(report.replaced_file_groups, "file group")));
     }
@@ -137,7 +140,8 @@ fn summary(report: &Report, elapsed: Duration) -> String {
 }
 
 fn explanation(pipeline: &Pipeline) -> String {
-    let Pipeline { operation, route, index, global_index, tasks, services, client_id, reasons } = pipeline;
+    let Pipeline { operation, route, index, global_index, tasks, services, client_id, non_blocking, reasons } =
+        pipeline;
     let Tasks { write, bucket_assign, compaction, clustering, index_write } = tasks;
     let timing = |timing| match timing {
         Timing::Never => "not run",
@@ -164,6 +168,7 @@ fn explanation(pipeline: &Pipeline) -> String {
         ("Compaction", service(services.compaction)),
         ("Clustering", service(services.clustering)),
         ("Cleaning", timing(services.clean).to_owned()),
+        ("Concurrency", if *non_blocking { "non-blocking" } else { "optimistic" }.to_owned()),
         ("Client id", client_id.as_ref().map_or("none".to_owned(), |id| format!("\"{id}\""))),
     ];
     let facts = facts.iter().map(|(name, value)| format!("{name:12}{value}"));

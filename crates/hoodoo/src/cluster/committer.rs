@@ -76,6 +76,17 @@ impl Committer {
         }
     }
 
+    /// Gives up the groups that have any of the `changed` file groups, each a partition and a file id.
+    pub fn drop_groups(&mut self, changed: &HashSet<(String, String)>) {
+        let is_changed =
+            |group: &GroupKey, id: &String| changed.contains(&(group.partition.clone(), id.clone()));
+        self.events.retain(|group, _| !group.file_ids.iter().any(|id| is_changed(group, id)));
+    }
+
+    pub fn has_groups(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.events.values().map(Option::as_ref).collect::<Option<Vec<_>>>() {
             None => Verdict::Wait,
@@ -210,6 +221,17 @@ mod tests {
     fn v4_rows_must_add_up_in_each_group() {
         let events = [wrote("a", 3, &[("x", 2)]), wrote("b", 1, &[("y", 2)])];
         assert_eq!(verdict(true, events), "a group had 3 rows, but its output has 2");
+    }
+
+    #[test]
+    fn a_dropped_group_is_neither_written_nor_replaced() {
+        let mut committer = Committer::new("2", &[task("a"), task("b")], false);
+        committer.receive(wrote("b", 1, &[("y", 1)]));
+        committer.drop_groups(&[("p".to_owned(), "a".to_owned())].into());
+        let Verdict::Commit(Output { files, replaced, .. }) = committer.verdict() else {
+            panic!("no commit")
+        };
+        assert_eq!((files.len(), &replaced["p"][..]), (1, &["b".to_owned()][..]));
     }
 
     #[test]

@@ -1,12 +1,12 @@
 //! Plans that are already on the timeline: which of them this run may take, and taking them.
 
 use hoodoo_format::instant::State;
-use hoodoo_format::records::ClusteringPlan;
+use hoodoo_format::records::{ClusteringPlan, Record, RequestedReplace};
 
 use super::attempt::Attempt;
-use super::plan::{Plan, stored_partitions};
+use super::plan::{Placement, Plan, stored_partitions};
 use super::report::{Clustering, Status};
-use super::run::Run;
+use super::run::{Run, overtaken};
 use super::snapshot::Snapshot;
 use super::{Mode, Request};
 use crate::error::{Context, Error, Result};
@@ -26,7 +26,7 @@ impl Run<'_> {
     /// Executes the plan at `time`, after rolling back an earlier attempt. `None` if it is no longer pending.
     pub(super) fn execute(&self, time: &str) -> Result<Option<Clustering>> {
         let mut locked = self.session.lock_when_quiet(Some(time))?;
-        let Some((entry, stored)) = self.claimable(&locked, time)? else { return Ok(None) };
+        let Some((mut entry, stored)) = self.claimable(&locked, time)? else { return Ok(None) };
         let snapshot = Snapshot::load(locked.table(), locked.timeline())?;
         let plan = match self.resolve(&snapshot, time, &stored)? {
             Ok(plan) => plan,
@@ -41,11 +41,24 @@ impl Run<'_> {
             }
         };
         let attempt = Attempt::new(self, &snapshot, &plan).context(|| cannot_execute(time))?;
-        if entry.state == State::Inflight || locked.pending_rollback(time)?.is_some() {
+        // An upload of the earlier attempt may still land, and under this time its rows would count twice.
+        let needs_new_time = plan.placement != Placement::OnRing
+            && self.table.storage().local_folder().is_none()
+            && locked.was_attempted(&entry)?;
+        if needs_new_time {
+            tracing::info!("rolling back an earlier attempt at the plan {time}, and requesting it anew");
+            locked.roll_back(&entry, &stored_partitions(&stored), PlanFate::Drop)?;
+            let request = RequestedReplace::clustering(plan.to_stored(self.table.storage()));
+            entry = locked.request(entry.requested_as, request.to_avro()?)?;
+        } else if entry.state == State::Inflight || locked.pending_rollback(time)?.is_some() {
             tracing::info!("rolling back an earlier attempt at the plan {time}");
-            locked.roll_back(&entry, &plan.partitions(), PlanFate::Keep)?;
+            locked.roll_back(&entry, &stored_partitions(&stored), PlanFate::Keep)?;
         }
-        attempt.carry_out(locked, &entry, PlanFate::Keep).map(Some)
+        let clustering = attempt.carry_out(locked, &entry, PlanFate::Keep)?;
+        if clustering.status == Status::Stale && self.request.mode == Mode::Execute {
+            return Err(overtaken());
+        }
+        Ok(Some(clustering))
     }
 
     /// Rolls back the plan at `time` and takes it off the timeline. `None` if it is no longer pending.

@@ -69,7 +69,7 @@ impl Group {
         Self { partition: partition.to_owned(), slices, output_files, resize }
     }
 
-    fn summary(&self) -> GroupSummary {
+    pub fn summary(&self) -> GroupSummary {
         GroupSummary {
             partition: self.partition.clone(),
             files: self.slices.iter().flat_map(FileSlice::file_names).map(str::to_owned).collect(),
@@ -149,7 +149,7 @@ impl Plan {
         }
     }
 
-    /// Finds a stored plan's slices in `view`, or says why the plan can never commit.
+    /// Finds those of a stored plan's slices that are unchanged in `view`, or says why the plan can never commit.
     ///
     /// Only the last part of each path is used, since the rest may name a table that this one is a copy of.
     pub fn from_stored(
@@ -165,7 +165,7 @@ impl Plan {
         }
         let has_buckets = settings.declares_buckets || are_buckets(live.values()) || rings::exist(storage)?;
         let placement = placement(stored, has_buckets)?;
-        let mut groups = Vec::new();
+        let (mut groups, mut staleness) = (Vec::new(), "it names no files".to_owned());
         for group in &stored.input_groups {
             let Some(SliceInfo { partition_path: partition, .. }) = group.slices.first() else { continue };
             if group.slices.iter().any(|info| info.partition_path != *partition) {
@@ -185,8 +185,14 @@ impl Plan {
                         .filter(|slice| is_as_planned(slice, info));
                 match slice.filter(|_| view.pending_compaction(partition, &info.file_id).is_none()) {
                     Some(slice) => slices.push(slice),
-                    None => return Ok(Err(changed(partition, &info.file_id))),
+                    None if placement == Placement::OnRing => {
+                        return Ok(Err(changed(partition, &info.file_id)));
+                    }
+                    None => staleness = changed(partition, &info.file_id),
                 }
+            }
+            if slices.is_empty() {
+                continue;
             }
             groups.push(Group::new(
                 partition,
@@ -196,7 +202,7 @@ impl Plan {
             ));
         }
         if groups.is_empty() {
-            return Ok(Err("it names no files".to_owned()));
+            return Ok(Err(staleness));
         }
         let plan = Self { groups, order: order(stored, settings)?, placement, unfinished: Vec::new() };
         Ok(resize::next_rings(&plan, "", storage, view)?.map(|_| plan))

@@ -81,6 +81,8 @@ pub struct Clustering {
     pub spilled_bytes: u64,
     /// The slices that are rewritten together. Empty if the plan was cancelled or had gone stale.
     pub groups: Vec<GroupSummary>,
+    /// The groups that were rewritten but not committed, because a writer changed them meanwhile.
+    pub dropped: Vec<GroupSummary>,
 }
 
 impl Clustering {
@@ -96,6 +98,7 @@ impl Clustering {
             error_records: 0,
             spilled_bytes: 0,
             groups: Vec::new(),
+            dropped: Vec::new(),
         }
     }
 }

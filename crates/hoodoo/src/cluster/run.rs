@@ -1,20 +1,22 @@
 //! The steps of each mode.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hoodoo_format::instant::Action;
 use hoodoo_format::records::{Record, RequestedReplace};
 
 use super::attempt::Attempt;
+use super::plan::Plan;
 use super::report::{Report, Status};
 use super::settings::Settings;
 use super::snapshot::Snapshot;
 use super::{Mode, Plans, Request, planner};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::table::Table;
 use crate::timeline::Timeline;
-use crate::txn::{PlanFate, Session};
+use crate::txn::{PlanFate, REDO_KEY, Session};
 
 pub(super) struct Run<'a> {
     pub table: &'a Table,
@@ -54,9 +56,26 @@ impl<'a> Run<'a> {
             let now = if timeline.pending().next().is_some() { self.table.timeline()? } else { timeline };
             let snapshot =
                 if snapshot.is_of(self.table, &now) { snapshot } else { Snapshot::load(self.table, &now)? };
-            self.schedule(snapshot, &mut report)?;
+            self.schedule(snapshot, None, &mut report)?;
+            self.redo(&mut report)?;
         }
         Ok(report)
+    }
+
+    /// Plans the partitions again in which the last plan lost groups to writers. Those wait for this second plan,
+    /// so that steady updates cannot keep a table from ever being clustered.
+    ///
+    /// It has a time of its own, since under the first one it would hold rows from that instant's future.
+    fn redo(&self, report: &mut Report) -> Result<()> {
+        let dropped = report.clusterings.last().into_iter().flat_map(|last| &last.dropped);
+        let partitions: BTreeSet<_> = dropped.map(|group| group.partition.clone()).collect();
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let made = report.clusterings.len();
+        self.schedule(Snapshot::load(self.table, &self.table.timeline()?)?, Some(&partitions), report)?;
+        let is_in_vain = report.clusterings.len() > made && report.after.files == 0;
+        if is_in_vain { Err(overtaken()) } else { Ok(()) }
     }
 
     fn take_pending(&self, timeline: &Timeline, report: &mut Report) -> Result<()> {
@@ -85,26 +104,32 @@ impl<'a> Run<'a> {
     }
 
     /// Plans without the lock, so that a run with nothing to do writes nothing and others are not held up.
-    fn schedule(&self, mut snapshot: Snapshot, report: &mut Report) -> Result<()> {
-        let mut plan;
-        (plan, report.left_out) = planner::plan(&snapshot, &self.settings)?;
+    fn schedule(
+        &self,
+        mut snapshot: Snapshot,
+        redone: Option<&BTreeSet<String>>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut plan = self.plan(&snapshot, redone, report)?;
         if plan.groups.is_empty() {
             return Ok(());
         }
         if self.request.dry_run {
+            Attempt::new(self, &snapshot, &plan)?;
             report.add(plan.summary(None, Status::Planned));
             return Ok(());
         }
         let mut locked = self.session.lock_when_quiet(None)?;
         if !snapshot.is_of(locked.table(), locked.timeline()) {
             snapshot = Snapshot::load(locked.table(), locked.timeline())?;
-            (plan, report.left_out) = planner::plan(&snapshot, &self.settings)?;
+            plan = self.plan(&snapshot, redone, report)?;
             if plan.groups.is_empty() {
                 return Ok(());
             }
         }
         let attempt = Attempt::new(self, &snapshot, &plan)?;
-        let stored = RequestedReplace::clustering(plan.to_stored(self.table.storage()));
+        let mut stored = RequestedReplace::clustering(plan.to_stored(self.table.storage()));
+        stored.extra_metadata.extend(redone.map(|_| (REDO_KEY.to_owned(), "true".to_owned())));
         self.session.check_interrupt()?;
         let entry = locked.request(Action::clustering(snapshot.timeline().layout()), stored.to_avro()?)?;
         report.add(match self.request.mode {
@@ -114,4 +139,24 @@ impl<'a> Run<'a> {
         });
         Ok(())
     }
+
+    fn plan(
+        &self,
+        snapshot: &Snapshot,
+        redone: Option<&BTreeSet<String>>,
+        report: &mut Report,
+    ) -> Result<Plan> {
+        let (mut plan, left_out) = planner::plan(snapshot, &self.settings)?;
+        match redone {
+            Some(partitions) => plan.groups.retain(|group| partitions.contains(&group.partition)),
+            None => report.left_out = left_out,
+        }
+        Ok(plan)
+    }
+}
+
+pub(super) fn overtaken() -> Error {
+    Error::conflict(
+        "other writers changed every group while it was being rewritten, so nothing was committed",
+    )
 }

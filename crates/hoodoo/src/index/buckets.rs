@@ -430,6 +430,8 @@ impl Buckets {
                 let Some(opened) = touched.get(&stat.partition_path) else { continue };
                 if self.is_consistent && entry.action == Action::ReplaceCommit {
                     return Err(resized(&stat.partition_path));
+                } else if self.has_fixed_ids && stat.file_id.contains(FIXED_ID) {
+                    // Both have opened the same file group, which is judged like any other.
                 } else if let Some(bucket) =
                     bucket_number(&stat.file_id).filter(|bucket| opened.contains(bucket))
                 {

@@ -84,6 +84,7 @@ const OPERATIONS: Kind = Choice(&[
 const TABLE_TYPES: Kind = Choice(&["COPY_ON_WRITE", "MERGE_ON_READ", "cow", "mor"]);
 const CDC_MODES: Kind = Choice(&["DATA_BEFORE_AFTER", "DATA_BEFORE", "OP_KEY_ONLY"]);
 const MERGE_MODES: Kind = Choice(&["EVENT_TIME_ORDERING", "COMMIT_TIME_ORDERING", "CUSTOM"]);
+const FAILED_WRITE_POLICIES: Kind = Choice(&["EAGER", "LAZY", "NEVER"]);
 const CONCURRENCY_MODES: Kind =
     Choice(&["SINGLE_WRITER", "OPTIMISTIC_CONCURRENCY_CONTROL", "NON_BLOCKING_CONCURRENCY_CONTROL"]);
 
@@ -278,8 +279,8 @@ options! {
         COMPACTION_TASKS: usize, [("compaction.tasks", Count)];
         /// How many threads a clustering after a write has.
         CLUSTERING_TASKS: usize, [("clustering.tasks", Count)];
-        /// With `OPTIMISTIC_CONCURRENCY_CONTROL` a write takes a client id. It locks and checks for conflicts in
-        /// any case. The non-blocking mode is refused.
+        /// In either concurrent mode a write takes a client id. It locks and checks for conflicts in any case, but in
+        /// the non-blocking mode upserts to one bucket are none.
         CONCURRENCY_MODE: String = "SINGLE_WRITER", [("hoodie.write.concurrency.mode", CONCURRENCY_MODES)];
         /// That id. By default, the first free one.
         CLIENT_ID: String, [("write.client.id", Text)];
@@ -398,5 +399,13 @@ options! {
         HEARTBEAT_INTERVAL: Duration = "60000", [("hoodie.client.heartbeat.interval_in_ms", MILLISECONDS)];
         /// How many missed heartbeats show that a run on another host is dead.
         HEARTBEAT_MISSES: u64 = "2", [("hoodie.client.heartbeat.tolerable.misses", Count)];
+        /// With `LAZY` and a shared lock, Java's writes are rolled back too once their heartbeats have expired.
+        /// Hoodoo's own dead writes always are, and live ones never.
+        FAILED_WRITES: String, [("hoodie.clean.failed.writes.policy", FAILED_WRITE_POLICIES), ("hoodie.cleaner.policy.failed.writes", FAILED_WRITE_POLICIES)];
+        /// How often an upsert or delete is written again after losing to another writer.
+        CONFLICT_RETRIES: u64 = "20", [("hoodie.write.num.retries.on.conflict.failures", Count)];
+        /// Says that no Flink job will go on from the state it has now, so that file groups may be replaced in a
+        /// table that Flink has upserted into.
+        FLINK_STATE_DISCARDED: bool = "false", [("hoodoo.flink.state.discarded", Flag)];
     }
 }

@@ -6,6 +6,7 @@
 mod ahead;
 pub(crate) mod cloud;
 mod conditional;
+mod fence;
 mod local;
 pub(crate) mod region;
 pub(crate) mod runtime;
@@ -28,6 +29,8 @@ use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use self::cloud::{Address, Cloud};
 pub(crate) use self::cloud::{Extent, Service};
 pub(crate) use self::conditional::Version;
+pub(crate) use self::fence::Fence;
+use self::fence::{Awaited, Fences};
 pub(crate) use self::local::{create_folder, local_path};
 pub use self::upload::Upload;
 pub(crate) use self::upload::in_blocks;
@@ -72,6 +75,8 @@ pub struct Storage {
     uri: String,
     /// The root on local disk, for the few things that object_store cannot do there.
     folder: Option<PathBuf>,
+    fences: Fences,
+    awaited: Awaited,
 }
 
 #[derive(Clone, Debug)]
@@ -92,18 +97,22 @@ impl Storage {
         if let Some(address) = Address::parse(location)? {
             let (prefix, uri) = (address.prefix.clone(), address.uri.clone());
             let cloud = Cloud::open(address, options).context(|| format!("cannot open {uri}"))?;
-            return Ok(Self { backend: Backend::Cloud(Arc::new(cloud)), prefix, uri, folder: None });
+            return Ok(Self::new(Backend::Cloud(Arc::new(cloud)), prefix, uri, None));
         }
         let folder = local::resolve(location)?;
         let backend = Backend::Direct(Arc::new(LocalFileSystem::new_with_prefix(&folder)?.with_fsync(true)));
         let uri = format!("file:{}", folder.display());
-        Ok(Self { backend, prefix: String::new(), uri, folder: Some(folder) })
+        Ok(Self::new(backend, String::new(), uri, Some(folder)))
     }
 
     /// Uses the root of any store. `uri` is how other engines would name that root.
     pub fn over(store: Arc<dyn ObjectStore>, uri: &str) -> Self {
         let uri = uri.trim_end_matches('/').to_owned();
-        Self { backend: Backend::Direct(store), prefix: String::new(), uri, folder: None }
+        Self::new(Backend::Direct(store), String::new(), uri, None)
+    }
+
+    fn new(backend: Backend, prefix: String, uri: String, folder: Option<PathBuf>) -> Self {
+        Self { backend, prefix, uri, folder, fences: Fences::default(), awaited: Awaited::default() }
     }
 
     /// The same store, rooted at one of its folders.
@@ -113,6 +122,8 @@ impl Storage {
             prefix: join(&self.prefix, folder),
             uri: self.uri(folder),
             folder: self.folder.as_ref().map(|root| root.join(folder)),
+            fences: self.fences.clone(),
+            awaited: Arc::clone(&self.awaited),
         }
     }
 
@@ -207,7 +218,7 @@ impl Storage {
     pub fn put(&self, path: &str, content: impl Into<Bytes>) -> Result<()> {
         let key = self.key_to_change(path)?;
         self.remove_checksum_sidecar(path)?;
-        self.call(async |store| store.put(&key, content.into().into()).await)
+        self.change(async |store| store.put(&key, content.into().into()).await)
             .context(|| self.doing("write", path))?;
         Ok(())
     }
@@ -218,9 +229,12 @@ impl Storage {
     pub fn create(&self, path: &str, content: impl Into<Bytes>) -> Result<bool> {
         let (key, content) = (self.key_to_change(path)?, content.into());
         if let Some(root) = self.folder.as_ref().filter(|_| content.is_empty()) {
-            return local::create_empty(&root.join(path)).context(|| self.doing("create", path));
+            return self
+                .fences
+                .around(|| Ok(local::create_empty(&root.join(path))?))
+                .context(|| self.doing("create", path));
         }
-        let created = self.call(async |store| match self.is_cloud() {
+        let created = self.change(async |store| match self.is_cloud() {
             true => cloud::create(store, &key, content).await,
             false => match store.put_opts(&key, content.into(), PutMode::Create.into()).await {
                 Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
@@ -234,11 +248,13 @@ impl Storage {
     pub fn upload(&self, path: &str) -> Result<Upload> {
         let key = self.key_to_change(path)?;
         self.remove_checksum_sidecar(path)?;
-        match (&self.folder, &self.backend) {
+        let fences = self.fences_of_upload(path);
+        let upload = fences.around(|| match (&self.folder, &self.backend) {
             (Some(root), _) => Upload::to_disk(root.join(path), self.uri(path)),
             (None, Backend::Direct(store)) => Upload::to_store(store.as_ref(), &key, self.uri(path)),
             (None, Backend::Cloud(cloud)) => Ok(Upload::to_cloud(cloud.client()?, key, self.uri(path))),
-        }
+        })?;
+        Ok(upload.behind(fences))
     }
 
     /// Deletes a file, and says whether there was one. S3 always says that there was.
@@ -282,7 +298,7 @@ impl Storage {
 
     fn unlink(&self, path: &str) -> Result<bool> {
         let key = self.key_to_change(path)?;
-        let deleted = self.call(async |store| found(store.delete(&key).await));
+        let deleted = self.change(async |store| found(store.delete(&key).await));
         let deleted = deleted.context(|| self.doing("delete", path))?.is_some();
         self.remove_checksum_sidecar(path).map(|()| deleted)
     }
@@ -329,6 +345,10 @@ impl Storage {
             Backend::Direct(_) => None,
             Backend::Cloud(cloud) => Some(cloud),
         }
+    }
+
+    fn change<T>(&self, call: impl AsyncFnOnce(&dyn ObjectStore) -> object_store::Result<T>) -> Result<T> {
+        self.fences.around(|| self.call(call))
     }
 
     fn call<T>(&self, call: impl AsyncFnOnce(&dyn ObjectStore) -> object_store::Result<T>) -> Result<T> {

@@ -11,6 +11,7 @@ use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 
 use super::cloud::{Client, Multipart, PART_BYTES};
+use super::fence::Fences;
 use super::local;
 use crate::error::{Context, Result};
 
@@ -26,6 +27,7 @@ pub struct Upload {
     target: Target,
     uri: String,
     size: u64,
+    fences: Fences,
 }
 
 #[derive(Debug)]
@@ -48,16 +50,25 @@ impl Upload {
     pub(super) fn to_disk(path: PathBuf, uri: String) -> Result<Self> {
         let file = local::create_parents(&path).and_then(|()| File::create(&path));
         let file = file.context(|| format!("cannot create {uri}"))?;
-        Ok(Self { target: Target::Disk { file, path, flushed: 0 }, uri, size: 0 })
+        Ok(Self { target: Target::Disk { file, path, flushed: 0 }, uri, size: 0, fences: Fences::default() })
     }
 
     pub(super) fn to_store(store: &dyn ObjectStore, key: &Path, uri: String) -> Result<Self> {
         let upload = block_on(store.put_multipart(key)).context(|| format!("cannot create {uri}"))?;
-        Ok(Self { target: Target::Store { upload, part: Vec::new() }, uri, size: 0 })
+        Ok(Self {
+            target: Target::Store { upload, part: Vec::new() },
+            uri,
+            size: 0,
+            fences: Fences::default(),
+        })
     }
 
     pub(super) fn to_cloud(client: Arc<Client>, key: Path, uri: String) -> Self {
-        Self { target: Target::Cloud(Multipart::new(client, key)), uri, size: 0 }
+        Self { target: Target::Cloud(Multipart::new(client, key)), uri, size: 0, fences: Fences::default() }
+    }
+
+    pub(super) fn behind(self, fences: Fences) -> Self {
+        Self { fences, ..self }
     }
 
     /// Appends `bytes`.
@@ -81,13 +92,13 @@ impl Upload {
 
     /// Makes the file whole and durable, and returns its length.
     pub fn finish(self) -> Result<u64> {
-        let finished = match self.target {
+        let finish = || match self.target {
             Target::Disk { file, path, .. } => file.sync_all().and_then(|()| local::sync_parent(&path)),
             Target::Store { mut upload, mut part } => send(upload.as_mut(), &mut part)
                 .and_then(|()| block_on(upload.complete()).map(drop).map_err(io::Error::other)),
             Target::Cloud(upload) => upload.finish(self.size).map_err(io::Error::other),
         };
-        finished.context(|| format!("cannot write {}", self.uri))?;
+        self.fences.around(|| Ok(finish()?)).context(|| format!("cannot write {}", self.uri))?;
         Ok(self.size)
     }
 }

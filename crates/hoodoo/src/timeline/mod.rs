@@ -171,6 +171,13 @@ impl Timeline {
             .filter(|entry| earlier.find(&entry.time).is_none_or(|then| !then.is_completed()))
     }
 
+    /// A write that was pending on `earlier` and may have completed and been archived since, unseen by
+    /// [`writes_since`](Self::writes_since). In layout 1 archival cannot tell that it overlapped a later one.
+    pub(crate) fn archived_since<'a>(&self, earlier: &'a Self) -> Option<&'a Entry> {
+        let is_archived = |entry: &&Entry| self.find(&entry.time).is_none() && self.is_committed(&entry.time);
+        earlier.pending().filter(|entry| entry.action.writes_data()).find(is_archived)
+    }
+
     /// The instant requested at `time`. A savepoint only borrows its commit's time, so it is not found.
     pub fn find(&self, time: &str) -> Option<&Entry> {
         let first = self.entries.partition_point(|entry| entry.time.as_str() < time);

@@ -34,6 +34,24 @@ impl Session {
         }
     }
 
+    /// Waits, as long as for any other writer, while the instant at `time` runs. Says whether it has ended.
+    pub(crate) fn wait_for(&self, time: &str) -> Result<bool> {
+        let mut patience = Patience::new(self.clock(), self.settings.busy_wait);
+        loop {
+            let timeline = self.table.timeline()?;
+            let Some(entry) = timeline.find(time).filter(|entry| !entry.is_completed()) else {
+                return Ok(true);
+            };
+            self.check_interrupt()?;
+            if entry.state == State::Requested || self.runner(entry)? == Runner::Dead {
+                return Ok(false);
+            }
+            if !patience.pause() {
+                return Ok(false);
+            }
+        }
+    }
+
     fn obstacle(&self, timeline: &Timeline, own: Option<&str>) -> Result<Option<Entry>> {
         let unshared = !self.settings.shared_lock;
         for entry in timeline.pending().filter(|entry| Some(entry.time.as_str()) != own) {

@@ -11,7 +11,7 @@ use hoodoo_format::records::{CLUSTER_OPERATION, CommitMetadata};
 
 use super::heartbeat::{self, Heartbeat};
 use super::rollback::PlanFate;
-use super::{Locked, Session, markers};
+use super::{Locked, Session, markers, sweep};
 use crate::error::{Context, Error, Result};
 use crate::metadata;
 use crate::storage::{Storage, join};
@@ -49,7 +49,7 @@ impl<'a> Locked<'a> {
     pub(crate) fn begin(&mut self, action: Action, plan: Vec<u8>) -> Result<Inflight<'a>> {
         let requested = Instant::requested(self.next_time()?, action);
         // First, because a requested write without an owner would be waited for like one of Java's.
-        let heartbeat = Heartbeat::start(self.session, &requested.time)?;
+        let heartbeat = Heartbeat::start(self, &requested.time)?;
         self.publish_request(&requested, plan)?;
         self.make_inflight(&requested, heartbeat, BTreeSet::new())
     }
@@ -57,7 +57,7 @@ impl<'a> Locked<'a> {
     /// Claims the requested instant `entry`, which will write into `partitions`.
     pub(crate) fn start(&self, entry: &Entry, partitions: BTreeSet<String>) -> Result<Inflight<'a>> {
         // First, so that an inflight file of ours never lacks an owner.
-        self.make_inflight(entry, Heartbeat::start(self.session, &entry.time)?, partitions)
+        self.make_inflight(entry, Heartbeat::start(self, &entry.time)?, partitions)
     }
 
     fn make_inflight(
@@ -97,10 +97,12 @@ impl<'a> Inflight<'a> {
     /// Announces a base file or a log that is about to be written, and makes its partition if that is new.
     pub(crate) fn mark(&self, partition: &str, name: &str) -> Result<()> {
         self.session.check_interrupt()?;
-        self.heartbeat.check()?;
         let (table, path) = (&self.session.table, join(partition, name));
         self.marked.lock().unwrap_or_else(PoisonError::into_inner).insert(path.clone());
         markers::create(table, self.time(), &path)?;
+        // After the marker, so that whoever takes the instant over from now on knows of the file.
+        self.heartbeat.check()?;
+        table.storage().fence_upload(&path, self.heartbeat.fence());
         if self.partitions.lock().unwrap_or_else(PoisonError::into_inner).insert(partition.to_owned()) {
             markers::ensure_partition(table.storage(), partition, self.time())?;
         }
@@ -118,6 +120,11 @@ impl<'a> Inflight<'a> {
             }
             (Err(failure), _) => format!("The table's data is unchanged, but the next run must roll back {time}: {failure}"),
         })
+    }
+
+    /// Rolls back an instant that has nothing left to commit, plan and all.
+    pub(crate) fn give_up(self) -> Result<()> {
+        self.abort(PlanFate::Drop).map(drop)
     }
 
     fn partitions(&self) -> BTreeSet<String> {
@@ -150,7 +157,7 @@ impl<'a> Inflight<'a> {
         if let Err(error) = published.context(unclear) {
             return Outcome::Unknown(error);
         }
-        if let Err(error) = session.tidy(&completed.time) {
+        if let Err(error) = sweep::tidy(session.table.storage(), &completed.time) {
             tracing::warn!("{} committed, but its markers or heartbeat remain: {error}", completed.time);
         }
         Outcome::Committed
@@ -168,6 +175,10 @@ impl<'a> Inflight<'a> {
         let partitions = self.partitions();
         drop(self.heartbeat);
         let Some(entry) = entry else {
+            let storage = locked.table.storage();
+            if locked.timeline.find(&self.instant.time).is_none() {
+                markers::remove(storage, &self.instant.time)?;
+            }
             // Left lying, it would tell the next run that the new owner's attempt is a dead one of ours.
             if beats {
                 storage.delete(&heartbeat::path(&self.instant.time))?;
@@ -203,7 +214,7 @@ impl<'a> Inflight<'a> {
         let list = |path: &String| Ok(Partition { path: path.clone(), files: storage.list(path)?.files });
         let partitions = self.partitions().iter().map(list).collect::<Result<Vec<_>>>()?;
         check(&locked, &partitions)?;
-        self.reconcile(record, &partitions)?;
+        self.reconcile(&locked, record, &partitions)?;
         self.session.check_interrupt()?;
 
         let content = record.encode(locked.timeline.layout())?;
@@ -216,8 +227,8 @@ impl<'a> Inflight<'a> {
     }
 
     /// Readers go by file names alone, so the files that carry our time must be exactly those in the record.
-    fn reconcile(&self, record: &CommitMetadata, partitions: &[Partition]) -> Result<()> {
-        let (storage, layout) = (self.session.table.storage(), self.session.table.config().layout());
+    fn reconcile(&self, locked: &Locked, record: &CommitMetadata, partitions: &[Partition]) -> Result<()> {
+        let (storage, layout) = (locked.table.storage(), locked.timeline.layout());
         // In layout 1 the time in a log's name is its slice's, so such a log may be another writer's. In any
         // layout, so is a log that bears the time of a clustering: it was written to a bucket that this one makes.
         let owns_logs = layout == Layout::V2 && record.operation_type.as_deref() != Some(CLUSTER_OPERATION);

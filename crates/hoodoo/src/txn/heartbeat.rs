@@ -1,18 +1,16 @@
 //! The file that says who runs an instant, and that they are still at it.
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use hoodoo_format::instant::Action;
 
-use super::Session;
 use super::owner::{Life, Token};
-use super::wait::age;
+use super::wait::{Repeater, age};
+use super::{Locked, Session};
 use crate::error::{Error, Result};
+use crate::storage::{Fence, FileInfo};
 use crate::table::Table;
 use crate::timeline::Entry;
 
@@ -46,11 +44,11 @@ impl Session {
             return Ok(Runner::Unknown);
         };
         let expired = age(self.clock(), file.modified) > self.settings.heartbeat_timeout;
+        let was_taken_over = entry.modified > file.modified + INFLIGHT_DELAY
+            && !matches!(entry.action, Action::Commit | Action::DeltaCommit);
         Ok(match Token::parse(&content).map(|token| (token.life(storage), token)) {
             Some((Life::Alive, token)) => Runner::Hoodoo(token.to_string()),
-            _ if entry.modified > file.modified + INFLIGHT_DELAY && (expired || !content.is_empty()) => {
-                Runner::Unknown
-            }
+            _ if was_taken_over && (expired || !content.is_empty()) => Runner::Unknown,
             Some((Life::Dead, _)) => Runner::Dead,
             // A Flink job that restarts commits its pending write from a checkpoint, however long it was down.
             None if expired && matches!(entry.action, Action::Commit | Action::DeltaCommit) => {
@@ -61,13 +59,31 @@ impl Session {
             None => Runner::Java,
         })
     }
+
+    /// Whether a run of Hoodoo, alive or not, was the last to start `entry`.
+    pub(super) fn is_hoodoos(&self, entry: &Entry) -> Result<bool> {
+        Ok(self.token(&entry.time)?.is_some() && self.runner(entry)? != Runner::Unknown)
+    }
+
+    /// Whether the heartbeat `file` is that of a run of Hoodoo that has ended, or must be taken to have.
+    pub(super) fn is_abandoned(&self, file: &FileInfo) -> Result<bool> {
+        Ok(match self.token(&file.name)?.map(|token| token.life(self.table.storage())) {
+            Some(Life::Dead) => true,
+            Some(Life::Unknown) => age(self.clock(), file.modified) > self.settings.heartbeat_timeout,
+            Some(Life::Alive) | None => false,
+        })
+    }
+
+    fn token(&self, time: &str) -> Result<Option<Token>> {
+        Ok(self.table.storage().get_opt(&path(time))?.and_then(|content| Token::parse(&content)))
+    }
 }
 
 /// Renews an instant's heartbeat until dropped. The file stays: it names the owner to whoever recovers.
 #[derive(Debug)]
 pub(super) struct Heartbeat {
     beat: Arc<Beat>,
-    renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    _renewer: Repeater,
 }
 
 #[derive(Debug)]
@@ -80,7 +96,8 @@ struct Beat {
 }
 
 impl Heartbeat {
-    pub(super) fn start(session: &Session, time: &str) -> Result<Self> {
+    pub(super) fn start(locked: &Locked, time: &str) -> Result<Self> {
+        let session = locked.session;
         let beat = Arc::new(Beat {
             table: session.table.clone(),
             path: path(time),
@@ -88,18 +105,12 @@ impl Heartbeat {
             timeout: session.settings.heartbeat_timeout,
             last: Mutex::new(session.clock().now()),
         });
-        beat.write()?;
+        locked.table.storage().put(&beat.path, beat.token.clone())?;
         // Twice as often as Java, so that one failed write does not use up the tolerance.
         let (interval, renewed) = (session.settings.heartbeat_interval / 2, Arc::clone(&beat));
-        let (stop, stopped) = mpsc::channel();
-        let thread = thread::Builder::new().name("heartbeat".to_owned()).spawn(move || {
-            while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-                if let Err(error) = renewed.check().and_then(|()| renewed.write()) {
-                    tracing::warn!("the heartbeat was not renewed: {error}");
-                }
-            }
-        })?;
-        Ok(Self { beat, renewer: Some((stop, thread)) })
+        let renewer =
+            Repeater::start("heartbeat", interval, move || renewed.check().and_then(|()| renewed.write()))?;
+        Ok(Self { beat, _renewer: renewer })
     }
 
     /// Fails unless the heartbeat is still ours and has never expired.
@@ -107,17 +118,13 @@ impl Heartbeat {
         self.beat.check()
     }
 
+    /// Stops writes once the heartbeat has expired.
+    pub(super) fn fence(&self) -> Weak<dyn Fence> {
+        Arc::<Beat>::downgrade(&self.beat)
+    }
+
     pub(super) fn is_ours(&self) -> Result<bool> {
         self.beat.is_ours()
-    }
-}
-
-impl Drop for Heartbeat {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.renewer.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
     }
 }
 
@@ -134,12 +141,20 @@ impl Beat {
     }
 
     fn check(&self) -> Result<()> {
+        let is_ours = self.is_ours()?;
+        self.admit()?;
+        is_ours.then_some(()).ok_or_else(|| Error::conflict("another writer took the instant over"))
+    }
+}
+
+impl Fence for Beat {
+    fn admit(&self) -> Result<()> {
         let last = *self.last.lock().unwrap_or_else(PoisonError::into_inner);
         if age(self.table.clock().as_ref(), last) > self.timeout {
             return Err(Error::conflict(
                 "the heartbeat expired, so another writer may have removed this run's files",
             ));
         }
-        self.is_ours()?.then_some(()).ok_or_else(|| Error::conflict("another writer took the instant over"))
+        Ok(())
     }
 }

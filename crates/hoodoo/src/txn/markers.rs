@@ -35,9 +35,10 @@ pub(super) fn ensure_partition(storage: &Storage, partition: &str, time: &str) -
     Ok(())
 }
 
-/// The partitions in which a run of Hoodoo has announced files.
-pub(super) fn partitions(storage: &Storage, time: &str) -> Result<BTreeSet<String>> {
-    Ok(storage.list_deep(&folder(time))?.iter().map(|marker| split(marker).0.to_owned()).collect())
+/// The files that the instant at `time` has announced, each with a marker of its own.
+pub(super) fn announced(storage: &Storage, time: &str) -> Result<BTreeSet<String>> {
+    let markers = storage.list_deep(&folder(time))?;
+    Ok(markers.iter().filter_map(|marker| Some(marker.rsplit_once(".marker.")?.0.to_owned())).collect())
 }
 
 pub(super) fn remove(storage: &Storage, time: &str) -> Result<()> {

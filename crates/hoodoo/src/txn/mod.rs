@@ -5,6 +5,7 @@
 
 mod busy;
 mod commit;
+mod flink;
 mod heartbeat;
 mod lock;
 mod markers;
@@ -13,25 +14,32 @@ mod plans;
 mod rollback;
 mod service;
 mod settings;
+mod sweep;
+mod tenure;
 mod times;
 pub(crate) mod undo;
 mod wait;
+mod yielding;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, Utc};
-use hoodoo_format::instant::{Action, Instant, Layout, State};
+use hoodoo_format::instant::{Action, Instant, Layout};
 
 pub(crate) use self::commit::{Inflight, Outcome};
+pub(crate) use self::flink::check_no_flink_state;
 pub(crate) use self::heartbeat::Runner;
 use self::lock::Lock;
-use self::owner::{Life, Owner, Token};
+use self::owner::Owner;
 pub(crate) use self::plans::{Claimant, Picked};
 pub use self::plans::{Mode, Plans, Progress};
 pub(crate) use self::rollback::{PlanFate, undoes_a_commit};
 use self::settings::Settings;
+use self::tenure::Tenure;
 use self::times::Times;
+pub(crate) use self::wait::Repeater;
+pub(crate) use self::yielding::{REDO_KEY, Stance};
 use crate::ambient::Clock;
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -45,6 +53,8 @@ pub(crate) struct Session {
     settings: Settings,
     interrupted: Arc<AtomicBool>,
     owner: OnceLock<Result<Owner>>,
+    /// Whether it has left a lease to run out, which it would otherwise wait for itself.
+    has_abandoned_lock: AtomicBool,
 }
 
 impl Session {
@@ -52,12 +62,18 @@ impl Session {
     pub(crate) fn new(table: &Table, options: &Options, interrupted: Arc<AtomicBool>) -> Result<Self> {
         table.check_writable()?;
         let settings = Settings::resolve(table, options)?;
-        Ok(Self { table: table.clone(), settings, interrupted, owner: OnceLock::new() })
+        Ok(Self {
+            table: table.clone(),
+            settings,
+            interrupted,
+            owner: OnceLock::new(),
+            has_abandoned_lock: AtomicBool::new(false),
+        })
     }
 
     /// Takes the lock, and reads the properties and the timeline again.
     pub(crate) fn lock(&self) -> Result<Locked<'_>> {
-        self.locked_by(Lock::acquire(self, || self.check_interrupt())?)
+        self.lock_unless(|| self.check_interrupt())
     }
 
     /// Fails once the user has asked the run to stop.
@@ -65,76 +81,26 @@ impl Session {
         if self.interrupted.load(Ordering::Relaxed) { Err(Error::failed("interrupted")) } else { Ok(()) }
     }
 
-    /// Rolls back the writes of runs that have died, and removes the lock, markers and heartbeats of any
-    /// that died with no plan inflight.
-    pub(crate) fn sweep(&self) -> Result<()> {
-        self.roll_back_dead_writes()?;
-        let storage = self.table.storage();
-        let abandoned = || -> Result<Vec<String>> {
-            let mut times = Vec::new();
-            for file in storage.list(heartbeat::FOLDER)?.files {
-                let token =
-                    storage.get_opt(&heartbeat::path(&file.name))?.and_then(|content| Token::parse(&content));
-                if token.is_some_and(|token| token.life(storage) == Life::Dead) {
-                    times.push(file.name);
-                }
-            }
-            Ok(times)
-        };
-        if abandoned()?.is_empty() && !lock::is_abandoned(self)? {
-            return Ok(());
-        }
-        let locked = self.lock()?;
-        let inflight =
-            |time: &str| locked.timeline.find(time).is_some_and(|entry| entry.state == State::Inflight);
-        abandoned()?.iter().filter(|time| !inflight(time)).try_for_each(|time| self.tidy(time))
-    }
-
-    fn roll_back_dead_writes(&self) -> Result<()> {
-        let dead_write = |timeline: &Timeline| -> Result<Option<Entry>> {
-            for entry in timeline.pending().rev() {
-                let is_write =
-                    matches!(entry.action, Action::Commit | Action::DeltaCommit | Action::ReplaceCommit);
-                if is_write
-                    && self.runner(entry)? == Runner::Dead
-                    && timeline.clustering_plan(entry)?.is_none()
-                {
-                    return Ok(Some(entry.clone()));
-                }
-            }
-            Ok(None)
-        };
-        if self.table.storage().list(heartbeat::FOLDER)?.files.is_empty()
-            || dead_write(&self.table.timeline()?)?.is_none()
-        {
-            return Ok(());
-        }
-        let mut locked = self.lock()?;
-        while let Some(entry) = dead_write(&locked.timeline)? {
-            tracing::info!("rolling back the {} of a run that has died", entry.instant);
-            let partitions = markers::partitions(self.table.storage(), &entry.time)?;
-            locked.roll_back(&entry, &partitions, PlanFate::Drop)?;
-        }
-        Ok(())
-    }
-
     /// An interrupted run still needs the lock to roll back.
     pub(crate) fn lock_despite_interrupt(&self) -> Result<Locked<'_>> {
-        self.locked_by(Lock::acquire(self, || Ok(()))?)
+        self.lock_unless(|| Ok(()))
     }
 
-    fn locked_by(&self, lock: Lock) -> Result<Locked<'_>> {
-        let table = self.table.reopen()?;
+    fn lock_unless(&self, interrupt: impl Fn() -> Result<()>) -> Result<Locked<'_>> {
+        if self.has_abandoned_lock.load(Ordering::Relaxed) {
+            return Err(Error::failed(
+                "a write under the lock may still land, so its lease was left to run out",
+            ));
+        }
+        let asked = self.clock().now();
+        let lock =
+            Arc::new(Tenure::new(Lock::acquire(self, interrupt)?, Arc::clone(self.table.clock()), asked));
+        let table = self.table.reopen()?.fenced(Arc::<Tenure>::downgrade(&lock));
         if table.config().version != self.table.config().version {
             return Err(Error::conflict("another writer changed the table's version"));
         }
         let timeline = table.timeline()?;
         Ok(Locked { session: self, times: Times::new(&table, &timeline), table, timeline, drawn: None, lock })
-    }
-
-    fn tidy(&self, time: &str) -> Result<()> {
-        markers::remove(self.table.storage(), time)?;
-        self.table.storage().delete(&heartbeat::path(time)).map(drop)
     }
 
     fn owner(&self) -> Result<&Owner> {
@@ -155,11 +121,11 @@ pub(crate) struct Locked<'a> {
     times: Times,
     /// When the last time for the timeline was drawn.
     drawn: Option<DateTime<Utc>>,
-    lock: Lock,
+    lock: Arc<Tenure>,
 }
 
 impl Locked<'_> {
-    /// The table, with its properties as they are now.
+    /// The table, with its properties as they are now. Writes through it fail once the lock is lost.
     pub(crate) fn table(&self) -> &Table {
         &self.table
     }
@@ -201,6 +167,7 @@ impl Locked<'_> {
 impl Drop for Locked<'_> {
     /// Java trusts its clock alone, so the next holder's clock must have passed our times by then.
     fn drop(&mut self) {
+        self.session.has_abandoned_lock.fetch_or(self.lock.abandon_if_unclear(), Ordering::Relaxed);
         if let Some(drawn) = self.drawn {
             let clock = self.session.clock();
             clock.sleep(self.session.settings.clock_skew.saturating_sub(wait::age(clock, drawn)));

@@ -89,12 +89,16 @@ impl Place {
 #[derive(Debug)]
 pub(super) struct Owner {
     token: Vec<u8>,
-    path: PathBuf,
-    _locked: File,
+    locked: Option<(PathBuf, File)>,
 }
 
 impl Owner {
     pub(super) fn new(table: &Table) -> Result<Self> {
+        if let Some(host) = table.ids().host() {
+            let (run, place) = (table.ids().uuid().to_string(), Place { host, boot: None, folder: None });
+            let token = Token { run, pid: 0, table: table.storage().uri(""), place };
+            return Ok(Self { token: serde_json::to_vec(&token)?, locked: None });
+        }
         let folder = folder(table.storage());
         let failed = || format!("cannot lock a file in {}", folder.display());
         fs::create_dir_all(&folder).context(failed)?;
@@ -113,7 +117,7 @@ impl Owner {
                     place: Place::here(table.storage()),
                 };
                 remove_files_of_dead_runs(&folder);
-                return Ok(Self { token: serde_json::to_vec(&token)?, path, _locked: file });
+                return Ok(Self { token: serde_json::to_vec(&token)?, locked: Some((path, file)) });
             }
         }
     }
@@ -126,7 +130,7 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         // Left behind, the file still reads as dead, and the next run removes it.
-        let _ = fs::remove_file(&self.path);
+        let _ = self.locked.as_ref().map(|(path, _)| fs::remove_file(path));
     }
 }
 

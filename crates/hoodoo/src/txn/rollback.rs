@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use hoodoo_format::instant::{Action, Instant, State};
+use hoodoo_format::names::split;
 use hoodoo_format::records::{Record, RollbackMetadata, RollbackPlan};
 
 use super::undo::{self, Traces};
-use super::{Locked, heartbeat, markers};
+use super::{Locked, heartbeat, markers, sweep};
 use crate::error::{Error, Result};
 use crate::metadata;
 use crate::options::{Options, keys};
-use crate::storage::Storage;
+use crate::storage::{Storage, join};
 use crate::timeline::{Entry, Timeline};
 use crate::view::Partition;
 
@@ -49,7 +50,29 @@ impl Locked<'_> {
         Ok(None)
     }
 
-    /// Undoes the pending instant `entry`, which wrote into `partitions` only.
+    /// Whether an attempt at the pending plan `entry` has begun, be it rolled back or not.
+    pub(crate) fn was_attempted(&self, entry: &Entry) -> Result<bool> {
+        for later in self.timeline.entries().iter().filter(|later| later.time > entry.time) {
+            if target(&self.timeline, later)?.as_ref() == Some(&entry.time) {
+                return Ok(true);
+            }
+        }
+        Ok(entry.state == State::Inflight)
+    }
+
+    /// The files that the markers of the instant at `time` name, or an unfinished rollback of it. They need not exist.
+    fn announced(&self, time: &str) -> Result<BTreeSet<String>> {
+        let mut paths = markers::announced(self.table.storage(), time)?;
+        if let Some(rollback) = self.pending_rollback(time)? {
+            for request in self.timeline.read_plan::<RollbackPlan>(&rollback)?.requests {
+                let files = request.files_to_be_deleted.iter().chain(request.log_blocks_to_be_deleted.keys());
+                paths.extend(files.map(|file| join(&request.partition_path, split(file).1)));
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Undoes the pending instant `entry`, which wrote only into `partitions` and where it announced files.
     pub(crate) fn roll_back(
         &mut self,
         entry: &Entry,
@@ -68,6 +91,8 @@ impl Locked<'_> {
         deleted: BTreeSet<String>,
     ) -> Result<()> {
         let storage = self.table.storage();
+        let mut partitions = partitions.clone();
+        partitions.extend(self.announced(&entry.time)?.iter().map(|path| split(path).0.to_owned()));
         let partitions = partitions.iter().map(|path| Partition::list(storage, path));
         let partitions = partitions.collect::<Result<Vec<_>>>()?;
         let found = undo::find(storage, self.timeline.layout(), &partitions, &[entry], fate)?;
@@ -86,8 +111,13 @@ impl Locked<'_> {
             )));
         }
         if target.state == State::Inflight || resumed.is_some() || !traces.is_empty() {
+            // The record also names the files whose uploads may still land.
+            let (mut traces, mut awaited) = (traces.clone(), self.announced(time)?);
+            traces.shared_logs().for_each(|path| _ = awaited.remove(&path));
+            awaited.retain(|path| sweep::belongs_to(split(path).1, time));
+            traces.add_deleted(awaited);
+            let rollback = self.plan_rollback(target, &traces, resumed)?;
             storage.put(&heartbeat::path(time), self.session.owner()?.token().to_vec())?;
-            let rollback = self.plan_rollback(target, traces, resumed)?;
             storage.create(&self.timeline.path(&Instant::inflight(&rollback, Action::Rollback)), "")?;
             let mut logs = Vec::new();
             let result = traces.erase(&storage, self.timeline.layout(), (target, &rollback), &mut logs)?;
@@ -163,7 +193,7 @@ impl Locked<'_> {
     }
 
     /// Removes what is left of a pending instant whose files are gone.
-    fn withdraw(&self, target: &Instant, fate: PlanFate) -> Result<()> {
+    pub(super) fn withdraw(&self, target: &Instant, fate: PlanFate) -> Result<()> {
         let (storage, Instant { time, action, .. }) = (self.table.storage(), target);
         markers::remove(storage, time)?;
         let requested = (fate == PlanFate::Drop).then(|| Instant::requested(time, *action));

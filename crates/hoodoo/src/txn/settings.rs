@@ -17,6 +17,8 @@ pub(crate) struct Settings {
     pub(super) clock_skew: Duration,
     pub(super) heartbeat_interval: Duration,
     pub(super) heartbeat_timeout: Duration,
+    /// Whether the user says that a write without a fresh heartbeat is dead, whoever began it.
+    pub(super) lazy_rollback: bool,
 }
 
 impl Settings {
@@ -35,6 +37,7 @@ impl Settings {
             lock_wait: options.get(&keys::LOCK_WAIT),
             busy_wait: options.get(&keys::BUSY_WAIT),
             clock_skew: if shared_lock { options.get(&keys::CLOCK_SKEW) } else { Duration::ZERO },
+            lazy_rollback: shared_lock && options.get(&keys::FAILED_WRITES) == "LAZY",
             heartbeat_interval,
             heartbeat_timeout: heartbeat_interval.saturating_mul(misses.try_into().unwrap_or(u32::MAX)),
         })

@@ -1,10 +1,13 @@
-//! Polling with a deadline.
+//! Polling with a deadline, and renewing in the background.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
 use crate::ambient::Clock;
+use crate::error::Result;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -37,5 +40,36 @@ impl<'a> Patience<'a> {
         self.left -= pause;
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
         !pause.is_zero()
+    }
+}
+
+/// Renews something on a thread of its own until it is dropped.
+#[derive(Debug)]
+pub(crate) struct Repeater(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+impl Repeater {
+    pub(crate) fn start(
+        name: &'static str,
+        interval: Duration,
+        renew: impl Fn() -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
+            while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                if let Err(error) = renew() {
+                    tracing::warn!("the {name} was not renewed: {error}");
+                }
+            }
+        })?;
+        Ok(Self(Some((stop, thread))))
+    }
+}
+
+impl Drop for Repeater {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hoodoo_format::config::TableType;
-use hoodoo_format::instant::Action;
+use hoodoo_format::instant::{Action, Layout};
 use hoodoo_format::records::{Record, RequestedReplace};
 use rayon::ThreadPool;
 
@@ -13,6 +13,7 @@ use super::client::Registration;
 use super::job::Memory;
 use super::pipeline::{Operation, Pipeline, Route};
 use super::report::Report;
+use super::retry::{Kept, Retries};
 use super::run::Found;
 use super::{Request, definition};
 use crate::datafile::Codecs;
@@ -24,7 +25,7 @@ use crate::merge::{GroupWriter, Written};
 use crate::metadata::{self, Wanted};
 use crate::options::{Options, keys};
 use crate::schema::TableSchema;
-use crate::txn::{Inflight, Locked, PlanFate, Session};
+use crate::txn::{Inflight, Locked, PlanFate, Session, check_no_flink_state};
 use crate::view::Claims;
 
 pub(super) struct Attempt<'a> {
@@ -48,7 +49,10 @@ pub(super) struct Ready {
 }
 
 pub(super) struct Source<I> {
-    pub batches: I,
+    /// Taken by the first attempt.
+    pub batches: Option<I>,
+    /// What later attempts write, if there may be any.
+    pub kept: Option<Kept>,
     pub rejects: Rejects,
     pub absent: Vec<String>,
 }
@@ -91,6 +95,9 @@ impl<'a> Attempt<'a> {
         let schema = opened.as_ref().map_or(&self.found.schema, |opened| &opened.schema);
         let schema = definition::in_mode_asked_for(schema, &self.found, self.options)?;
         self.check(&schema)?;
+        // Other routes only make new files, which conflict with nothing that writing them again would mend.
+        let most_retries =
+            if self.pipeline.route == Route::Upsert { self.options.get(&keys::CONFLICT_RETRIES) } else { 0 };
         let mut source = None;
         if let Some(Opened { mut batches, rejects, absent, notes, .. }) = opened {
             report.notes = notes;
@@ -98,7 +105,9 @@ impl<'a> Attempt<'a> {
             match batches.next().transpose()? {
                 Some(first) => {
                     source = Some(Source {
-                        batches: [Ok(first)].into_iter().chain(batches),
+                        batches: Some([Ok(first)].into_iter().chain(batches)),
+                        kept: (most_retries > 0)
+                            .then(|| Kept::new(self.memory.kept(), self.spill_dir.clone())),
                         rejects: rejects.clone(),
                         absent,
                     });
@@ -113,25 +122,30 @@ impl<'a> Attempt<'a> {
         let rejects = source.as_ref().map(|source| source.rejects.clone());
 
         session.sweep()?;
-        let _client = self
-            .pipeline
-            .client_id
-            .as_ref()
-            .map(|id| Registration::new(&self.found.table, id))
-            .transpose()?;
-        let mut locked = session.lock_when_quiet(None)?;
-        self.catch_up(&mut locked, &schema)?;
-        let ready = self.pool.install(|| self.prepare(schema))?;
-        let inflight = self.begin(&mut locked)?;
-        drop(locked);
+        let (mut retries, mut client) = (Retries::new(most_retries), None);
+        loop {
+            let mut locked = session.lock_when_quiet(None)?;
+            if client.is_none() && self.pipeline.client_id.is_some() {
+                let registration = Registration::new(locked.table(), self.options.given(&keys::CLIENT_ID))?;
+                report.pipeline.client_id = Some(client.insert(registration).id.clone());
+            }
+            self.catch_up(&mut locked, &schema)?;
+            let ready = self.pool.install(|| self.prepare(schema.clone()))?;
+            let inflight = self.begin(&mut locked)?;
+            drop(locked);
 
-        let output = source
-            .map_or_else(|| Ok(Output::default()), |source| self.write_files(&inflight, &ready, source));
-        report.instant = Some(inflight.time().to_owned());
-        match output {
-            Ok(output) => self.commit(&session, inflight, &ready, output, &mut report)?,
-            Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
+            let output = source.as_mut().map(|source| self.write_files(&inflight, &ready, source));
+            report.instant = Some(inflight.time().to_owned());
+            let setback = match output.transpose().map(Option::unwrap_or_default) {
+                Ok(output) => self.commit(inflight, &ready, output, retries.can_defer(), &mut report)?,
+                Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
+            };
+            match setback {
+                Some(setback) => retries.prepare(&session, setback)?,
+                None => break,
+            }
         }
+        report.retries = retries.used;
         rejects.inspect(|rejects| (report.rejected, report.rejects_file) = (rejects.count(), rejects.file()));
         Ok(report)
     }
@@ -159,6 +173,12 @@ impl<'a> Attempt<'a> {
             && table.config().partition_fields().is_empty()
         {
             return Err(Error::usage("the table has no partitions to delete"));
+        }
+        if self.pipeline.operation.replaces() && !self.choice.is_bucket() {
+            check_no_flink_state(table, view.timeline(), self.options)?;
+        }
+        if self.pipeline.non_blocking && view.timeline().layout() == Layout::V1 {
+            return Err(Error::usage("non-blocking concurrency needs table version 8 or later"));
         }
         if self.options.get(&keys::MAX_FILE_BYTES) == 0 {
             return Err(Error::usage(format!("{} must be above 0", keys::MAX_FILE_BYTES.name())));

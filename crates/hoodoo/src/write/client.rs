@@ -1,13 +1,17 @@
 //! Client ids, by which Flink tells a table's several writers apart.
 
+use std::time::Duration;
+
 use chrono::TimeDelta;
 
 use crate::error::Result;
 use crate::storage::{FileInfo, Storage};
 use crate::table::Table;
+use crate::txn::Repeater;
 
 const FOLDER: &str = ".hoodie/.aux/.ids";
-/// Flink renews its file every minute.
+/// As in Flink.
+const RENEWAL: Duration = Duration::from_secs(60);
 const DEAD_AFTER: TimeDelta = TimeDelta::minutes(5);
 
 #[derive(Clone, Debug)]
@@ -36,20 +40,31 @@ pub(super) fn first_free(clients: &[KnownClient]) -> String {
 
 /// Shows other writers that an id is in use, until it is dropped.
 pub(super) struct Registration {
+    pub id: String,
     storage: Storage,
-    path: String,
+    renewer: Option<Repeater>,
 }
 
 impl Registration {
-    pub fn new(table: &Table, id: &str) -> Result<Self> {
-        let registration = Self { storage: table.storage().clone(), path: format!("{FOLDER}/_{id}") };
-        registration.storage.put(&registration.path, "").map(|()| registration)
+    /// Takes the id that was `given`, or else the first free one. Under the table's lock, no two writers take one.
+    pub fn new(table: &Table, given: Option<String>) -> Result<Self> {
+        let id = given.map_or_else(|| known(table).map(|clients| first_free(&clients)), Ok)?;
+        let (storage, path) = (table.storage().clone(), path(&id));
+        let renew = move || storage.put(&path, "");
+        renew()?;
+        let renewer = Some(Repeater::start("client id", RENEWAL, renew)?);
+        Ok(Self { id, storage: table.storage().clone(), renewer })
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
+        self.renewer = None;
         // Left behind, it expires.
-        let _ = self.storage.delete(&self.path);
+        let _ = self.storage.delete(&path(&self.id));
     }
+}
+
+fn path(id: &str) -> String {
+    format!("{FOLDER}/_{id}")
 }

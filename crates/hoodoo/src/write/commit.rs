@@ -8,29 +8,29 @@ use regex::Regex;
 use super::change::{Change, Scope};
 use super::pipeline::Operation;
 use super::report::Report;
+use super::retry::Setback;
 use super::run::Found;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{self, Effect, Update};
 use crate::options::keys;
-use crate::txn::{Inflight, Locked, Outcome, PlanFate, Session};
+use crate::txn::{Inflight, Locked, Outcome, PlanFate};
 use crate::view::View;
 
 use super::attempt::{Attempt, Output, Ready};
 
 impl Attempt<'_> {
+    /// Commits, or rolls back. A setback says that another attempt may succeed; with `can_defer`, one follows.
     pub(super) fn commit(
         &self,
-        session: &Session,
         inflight: Inflight,
         ready: &Ready,
         output: Output,
+        can_defer: bool,
         report: &mut Report,
-    ) -> Result<()> {
+    ) -> Result<Option<Setback>> {
         let Found { table, view, .. } = &self.found;
         let time = inflight.time().to_owned();
-        let change = self
-            .change(ready, &output)
-            .and_then(|change| change.drop_overtaken_plans(session, &ready.claims).map(|()| change));
+        let change = self.change(ready, &output);
         let files: Vec<_> = output.written.into_iter().map(|written| written.file).collect();
         let prepared = change.as_ref().map_err(Clone::clone).and_then(|change| {
             let effect = Effect::Written { view, replaced: &change.replaced };
@@ -54,13 +54,28 @@ impl Attempt<'_> {
             Ok(prepared) => prepared,
             Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
         };
+        let mut setback = None;
         let check = |locked: &Locked, _: &_| {
-            change.check(locked)?;
-            ready.index.iter().try_for_each(|index| index.check_before_commit(locked.timeline()))
+            setback = change.check(locked, can_defer)?;
+            if let Some(index) = ready.index.as_ref().filter(|_| setback.is_none()) {
+                setback = match index.check_before_commit(locked.timeline()) {
+                    Err(error) if error.kind() == ErrorKind::Conflict => Some(error.into()),
+                    checked => checked.map(|()| None)?,
+                };
+            }
+            setback
+                .as_ref()
+                .map_or_else(|| change.take_from_plans(locked), |setback| Err(setback.error.clone()))
         };
         match pool.install(|| inflight.commit(&change.record(), update, check)) {
             Outcome::Committed => {}
-            Outcome::Refused(inflight, error) => return Err(inflight.fail(PlanFate::Drop, error)),
+            Outcome::Refused(inflight, error) => {
+                let error = inflight.fail(PlanFate::Drop, error);
+                return match setback {
+                    Some(setback) => Ok(Some(Setback { error, ..setback })),
+                    None => Err(error),
+                };
+            }
             Outcome::Unknown(error) => return Err(error),
         }
         let total = |of: fn(&WriteStat) -> i64| change.stats.iter().map(|stat| of(stat).unsigned_abs()).sum();
@@ -70,7 +85,7 @@ impl Attempt<'_> {
         report.deleted = total(|stat| stat.num_deletes);
         report.bytes = total(|stat| stat.file_size_in_bytes);
         (report.files, report.replaced_file_groups) = (files.len() as u64, change.replaced.len() as u64);
-        Ok(())
+        Ok(None)
     }
 
     fn change<'c>(&'c self, ready: &'c Ready, output: &Output) -> Result<Change<'c>> {
@@ -93,7 +108,12 @@ impl Attempt<'_> {
         };
         let replaced = if operation.replaces() { exclusive.slices(view)? } else { Vec::new() };
         let (schema_then, splits) = (&self.found.schema, output.splits.clone());
-        Ok(Change { operation, view, schema_then, schema: &ready.schema, stats, replaced, exclusive, splits })
+        // An index with an entry for each row is updated from the rows as this write saw them.
+        let indexes = self.found.table.config().metadata_partitions();
+        let shares_logs = self.pipeline.non_blocking
+            && !indexes.iter().any(|name| *name == "record_index" || name.starts_with("secondary_index"));
+        let schema = &ready.schema;
+        Ok(Change { operation, view, schema_then, schema, stats, replaced, exclusive, splits, shares_logs })
     }
 }
 

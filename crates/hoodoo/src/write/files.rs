@@ -11,6 +11,7 @@ use super::definition::ignores_ordering;
 use super::job::Job;
 use super::label::{Labelled, Labeller};
 use super::pipeline::{Operation, Route};
+use super::retry::Kept;
 use super::run::Found;
 use super::stages;
 use super::upsert::Upsert;
@@ -31,7 +32,7 @@ impl Attempt<'_> {
         &self,
         inflight: &Inflight,
         ready: &Ready,
-        source: Source<impl Iterator<Item = Result<InputBatch>> + Send>,
+        source: &mut Source<impl Iterator<Item = Result<InputBatch>> + Send>,
     ) -> Result<Output> {
         let (Found { table, view, .. }, config) = (&self.found, self.found.table.config());
         let is_ordered = self.pipeline.operation == Operation::Upsert && !ignores_ordering(config);
@@ -41,7 +42,7 @@ impl Attempt<'_> {
             schema: ready.schema.file_schema(),
             instant: inflight.time(),
             ordering_fields: if is_ordered { config.ordering_fields() } else { Vec::new() },
-            fills_meta_columns: config.populates_meta_fields() || ready.index.is_some(),
+            fills_meta_columns: config.populates_meta_fields() || self.pipeline.route == Route::Upsert,
             is_changelog: ready.schema.is_changelog(),
         };
         let settings = WriteSettings {
@@ -66,6 +67,15 @@ impl Attempt<'_> {
             spill_dir: &self.spill_dir,
         };
         let rows = AtomicU64::new(0);
+        let Some(batches) = source.batches.take() else {
+            let again = source.kept.iter().flat_map(Kept::read).map(|batch| {
+                inflight.check_interrupt()?;
+                let batch = batch?;
+                labeller.label_again(&batch, rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed))
+            });
+            let output = self.dispatch(&job, ready.index.as_ref(), again, &source.absent)?;
+            return Ok(Output { rows: rows.into_inner(), ..output });
+        };
         let label = |(batch, first_row): (Result<InputBatch>, u64)| {
             inflight.check_interrupt()?;
             let labelled = labeller.label(batch?, first_row)?;
@@ -73,7 +83,7 @@ impl Attempt<'_> {
             self.request.progress.as_ref().inspect(|progress| progress(labelled.rows.num_rows() as u64));
             Ok(labelled)
         };
-        let numbered = source.batches.scan(0, |next, batch| {
+        let numbered = batches.scan(0, |next, batch| {
             let count = batch.as_ref().map_or(0, |batch| batch.rows.num_rows() as u64);
             Some((batch, std::mem::replace(next, *next + count)))
         });
@@ -86,6 +96,10 @@ impl Attempt<'_> {
             );
             let labelled =
                 labelled.filter(|batch| !matches!(batch, Ok(Labelled { rows, .. }) if rows.num_rows() == 0));
+            let labelled = labelled.map(|batch: Result<Labelled>| {
+                let batch = batch?;
+                source.kept.iter_mut().try_for_each(|kept| kept.push(&batch.rows)).map(|()| batch)
+            });
             self.dispatch(&job, ready.index.as_ref(), labelled, &source.absent)
         })?;
         let rows = rows.into_inner();

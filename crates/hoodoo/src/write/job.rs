@@ -48,6 +48,11 @@ impl Memory {
         wanted.min(usize::try_from(self.0 / (2 * LEAST_TASK_BYTES)).unwrap_or(usize::MAX)).max(1)
     }
 
+    /// For the rows that a retry would need. They are mostly the ones that the buffers hold.
+    pub fn kept(self) -> u64 {
+        (self.0.saturating_sub(256 << 20) / 8).max(1 << 20)
+    }
+
     pub fn buffers(self) -> u64 {
         self.0 / 4
     }

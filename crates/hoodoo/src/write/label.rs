@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::input::{Fault, InputBatch, Rejects};
 use crate::keys::{KeyGenerator, Partitions, row_numbers};
 use crate::merge::INSERT;
-use crate::schema::{META_COLUMNS, field_path};
+use crate::schema::{META_COLUMNS, PARTITION_PATH, field_path};
 
 /// Rows in the file's schema, with the partition of each.
 pub(super) struct Labelled {
@@ -64,6 +64,18 @@ impl Labeller<'_> {
         Ok(Labelled {
             rows: RecordBatch::try_new(Arc::clone(&self.schema), columns)?,
             partitions: labels.partitions,
+        })
+    }
+
+    /// Gives `rows`, which an earlier attempt labelled, this attempt's instant.
+    pub fn label_again(&self, rows: &RecordBatch, first_row: u64) -> Result<Labelled> {
+        let (count, mut columns) = (rows.num_rows(), rows.columns().to_vec());
+        let stamps =
+            [StringArray::new_repeated(self.instant, count), row_numbers(self.instant, first_row, count)?];
+        columns.splice(..stamps.len(), stamps.map(|column| Arc::new(column) as ArrayRef));
+        Ok(Labelled {
+            partitions: Partitions::of_column(columns[PARTITION_PATH].as_string()),
+            rows: RecordBatch::try_new(Arc::clone(&self.schema), columns)?,
         })
     }
 

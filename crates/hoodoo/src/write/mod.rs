@@ -17,6 +17,7 @@ mod label;
 mod location;
 mod pipeline;
 mod report;
+mod retry;
 mod rooms;
 mod run;
 mod services;

@@ -31,6 +31,8 @@ pub struct Report {
     pub bytes: u64,
     /// File groups that an overwrite or a partition delete hid.
     pub replaced_file_groups: u64,
+    /// How often it was written again after losing to another writer.
+    pub retries: u64,
     /// What was made of the input, such as added columns.
     pub notes: Vec<String>,
     /// The services that had something to do, or failed.
@@ -53,6 +55,7 @@ impl Report {
             files: 0,
             bytes: 0,
             replaced_file_groups: 0,
+            retries: 0,
             notes: Vec::new(),
             services: Vec::new(),
             pipeline,

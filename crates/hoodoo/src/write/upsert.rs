@@ -6,7 +6,6 @@ use std::sync::Arc;
 use hoodoo_format::config::TableType;
 
 use super::buffers::Buffers;
-use super::change::check_claim;
 use super::job::Job;
 use super::label::Labelled;
 use super::pipeline::Operation;
@@ -47,15 +46,6 @@ impl Upsert<'_> {
                 .enumerate()
                 .flat_map(|(target, group)| self.tasks(target, group, &buffers))
                 .collect();
-            for Task { group, as_log, .. } in tasks.iter().filter(|task| task.group.pending_split.is_none()) {
-                check_claim(
-                    self.job.claims,
-                    self.job.view.timeline(),
-                    &group.partition,
-                    &group.file_id,
-                    *as_log,
-                )?;
-            }
             let (lanes, memory) = self.job.lanes(tasks.len());
             let written = in_lanes(&tasks, lanes, |task| self.write_file(task, &buffers, memory))?;
             Ok((written.into_iter().flatten().collect(), splits))
@@ -131,7 +121,9 @@ impl Upsert<'_> {
         if self.job.table.config().table_type == TableType::CopyOnWrite {
             whole(false)
         } else if self.choice.is_bucket() {
-            whole(stored.slice.is_some() || self.choice.kind == Kind::ConsistentBucket)
+            // Two writers can open one bucket with a log each, but not with a base file each.
+            let shares = self.job.pipeline.non_blocking && !self.job.pipeline.operation.replaces();
+            whole(stored.slice.is_some() || shares || self.choice.kind == Kind::ConsistentBucket)
         } else if !has(Role::New) {
             whole(true)
         } else if !has(Role::Change) || has(Role::Leave) || stored.slice.is_none() {

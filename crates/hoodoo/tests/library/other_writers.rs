@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use hoodoo::ambient::Clock;
-use hoodoo::cluster::{Mode, Request, Status};
+use hoodoo::cluster::{Clustering, Mode, Request, Status};
 use hoodoo::{ErrorKind, Table};
 use hoodoo_format::instant::{Action, Instant, Layout, format_time, parse_time, time_after};
 use hoodoo_format::records::CommitMetadata;
@@ -16,18 +16,20 @@ use crate::runs::*;
 
 const LOCK_DIR: &str = "hoodie.write.lock.filesystem.path";
 
-/// Runs a clustering, and lets `other` change the table while it is inflight.
+/// Runs a clustering, and lets `other` change the table while its first plan is inflight.
 fn run_beside(
     table: TestTable,
     settings: &[(&str, &str)],
     other: impl Fn(&mut TestTable) + Send + 'static,
 ) -> (TestTable, hoodoo::Result<hoodoo::cluster::Report>) {
     let (opened, table) = (table.open(), Arc::new(Mutex::new(table)));
-    let shared = Arc::clone(&table);
+    let (shared, once) = (Arc::clone(&table), Once::new());
     let result = run(
         &opened,
         settings,
-        &interrupted_by(Mode::ScheduleAndExecute, move || other(&mut shared.lock().unwrap())),
+        &interrupted_by(Mode::ScheduleAndExecute, move || {
+            once.call_once(|| other(&mut shared.lock().unwrap()))
+        }),
     );
     (Arc::into_inner(table).unwrap().into_inner().unwrap(), result)
 }
@@ -62,7 +64,7 @@ fn c2_rows_overwritten_after_planning_stay_gone() {
         let table = small_files(version);
         schedule(&table, &[]);
         overwrite_a(&table);
-        assert_eq!(run(&table.open(), &[], &mode(Mode::Execute)).unwrap_err().kind(), ErrorKind::Conflict);
+        assert_eq!(run(&table.open(), &[], &mode(Mode::Execute)).unwrap().after.files, 1);
         assert_eq!(table.rows(), ["10|b", "11|b", "12|b"]);
         assert_tidy(&table);
     }
@@ -71,7 +73,7 @@ fn c2_rows_overwritten_after_planning_stay_gone() {
 #[test]
 fn c2_rows_overwritten_during_the_rewrite_stay_gone() {
     let (table, result) = run_beside(small_files(9), &[], |table| overwrite_a(table));
-    assert_eq!(result.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(result.unwrap().after.files, 1);
     assert_eq!(table.rows(), ["10|b", "11|b", "12|b"]);
     assert_tidy(&table);
 }
@@ -86,9 +88,13 @@ fn c1_an_update_during_the_rewrite_survives() {
         for update in [rewrite, log] {
             let (table, result) =
                 run_beside(fill(TestTable::mor(version, &columns("id long, name string"))), &[], update);
-            assert_eq!(result.unwrap_err().kind(), ErrorKind::Conflict);
+            let shape = |it: &Clustering| (it.status, it.groups[0].partition.clone(), it.dropped.len());
+            assert_eq!(
+                Vec::from_iter(result.unwrap().clusterings.iter().map(shape)),
+                [(Status::Committed, "b".into(), 1), (Status::Committed, "a".into(), 0)]
+            );
             assert_tidy(&table);
-            assert_eq!(run_all(&table, &[]).after.files, 2);
+            assert_eq!(table.slices().len(), 2);
             assert_eq!(table.rows()[0], "0|new");
         }
     }
@@ -103,7 +109,7 @@ fn a_version_6_log_that_is_committed_during_the_rewrite_survives() {
     fs::remove_file(&completed).unwrap();
     let settings = [SHARED_LOCK, ("hoodie.time.generator.max_expected_clock_skew_ms", "0")];
     let (table, result) = run_beside(table, &settings, move |_| fs::write(&completed, &content).unwrap());
-    assert_eq!(result.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(result.unwrap().clusterings[0].dropped.len(), 1);
     assert_eq!(table.rows()[0], "0|new");
 }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use hoodoo::ErrorKind;
 use hoodoo::cluster::Mode;
 use hoodoo_testkit::{TestTable, json};
 use serde_json::Value;
@@ -104,12 +103,12 @@ fn a_cancelled_split_keeps_the_changes_and_shows_none_of_its_buckets() {
 }
 
 #[test]
-fn a_write_that_a_split_was_planned_under_must_be_repeated() {
+fn a_write_that_a_split_was_planned_under_is_repeated() {
     let mut ringed = Ringed::new("9");
     let table = Arc::clone(&ringed.table);
     let plan = move || drop(schedule(&table, &[SPLIT, &[NO_WAIT]].concat()));
-    let error = put_beside(ringed.table.open(), rows(0..9, 2), &[], plan).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Conflict, "{error}");
+    assert_eq!(put_beside(ringed.table.open(), rows(0..9, 2), &[], plan).unwrap().retries, 1);
+    ringed.model.extend((0..9).map(|id| (id, 2)));
     run(&ringed.table.open(), &[], &mode(Mode::Execute)).unwrap();
     ringed.assert_keys_are_found(4);
 }

@@ -15,6 +15,10 @@ pub fn describe(report: &Report, dry_run: bool, elapsed: Duration) -> String {
     let mut lines = Vec::new();
     for clustering in &report.clusterings {
         lines.push(headline(clustering, dry_run));
+        if clustering.status == Status::Committed && !clustering.dropped.is_empty() {
+            let dropped = count(clustering.dropped.len() as u64, "group");
+            lines.push(format!("  Left out of it, because other writers came first: {dropped}."));
+        }
         if dry_run {
             lines.extend(
                 clustering.groups.iter().zip(1..).flat_map(|(group, number)| group_lines(group, number)),

@@ -66,9 +66,11 @@ impl Lock {
     /// Keeps others out for as long as the provider allows, because a write made under the lock may yet land.
     ///
     /// A lease then runs out. A lock file or a ZooKeeper node would stay for as long as the process, so it is released.
-    #[allow(dead_code)]
-    pub(crate) fn abandon(&self) {
-        self.is_abandoned.store(self.held.iter().all(|held| held.let_expire()), Ordering::Relaxed);
+    /// Says which it is.
+    pub(crate) fn abandon(&self) -> bool {
+        let expires = self.held.iter().all(|held| held.let_expire());
+        self.is_abandoned.store(expires, Ordering::Relaxed);
+        expires
     }
 }
 

@@ -31,6 +31,8 @@ pub(crate) struct Limits {
 pub enum Hold {
     /// The write or restore at this time has not completed.
     Pending(String),
+    /// The write at this time has just been rolled back, and an upload of its may still land.
+    RolledBack(String),
     /// There is a savepoint at this time.
     Savepoint(String),
     /// The replace commit at this time is all that hides files which have not been cleaned.
@@ -49,6 +51,7 @@ impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pending(time) => write!(f, "{time} is pending"),
+            Self::RolledBack(time) => write!(f, "{time} has only just been rolled back"),
             Self::Savepoint(time) => write!(f, "there is a savepoint at {time}"),
             Self::ReplacedFiles(time) => write!(f, "the files that {time} replaced have not been cleaned"),
             Self::CompactionTrigger(time) => write!(f, "the next compaction counts from {time}"),

@@ -131,6 +131,8 @@ pub struct Pipeline {
     pub services: Services,
     /// This writer's name among several.
     pub client_id: Option<String>,
+    /// Whether its logs may commit beside other writers' logs to the same buckets.
+    pub non_blocking: bool,
     /// Why, a sentence for each decision.
     pub reasons: Vec<String>,
 }
@@ -168,6 +170,7 @@ pub(super) fn resolve(options: &Options, facts: &Facts) -> Result<Pipeline> {
         tasks: tasks(options, facts.threads, &mut reasons)?,
         services: services(options, facts, operation, route, &mut reasons),
         client_id: client_id(options, &facts.clients, &mut reasons)?,
+        non_blocking: non_blocking(options, facts)?,
         reasons,
     })
 }
@@ -280,6 +283,14 @@ fn services(
     Services { compaction, clustering, clean }
 }
 
+fn non_blocking(options: &Options, facts: &Facts) -> Result<bool> {
+    let is_asked = options.get(&keys::CONCURRENCY_MODE) == "NON_BLOCKING_CONCURRENCY_CONTROL";
+    if is_asked && (facts.table_type, facts.index) != (TableType::MergeOnRead, Kind::Bucket) {
+        return Err(Error::usage("non-blocking concurrency needs a merge-on-read table with simple buckets"));
+    }
+    Ok(is_asked)
+}
+
 fn client_id(
     options: &Options,
     clients: &[KnownClient],
@@ -287,9 +298,6 @@ fn client_id(
 ) -> Result<Option<String>> {
     match options.get(&keys::CONCURRENCY_MODE).as_str() {
         "SINGLE_WRITER" => Ok(None),
-        "NON_BLOCKING_CONCURRENCY_CONTROL" => Err(Error::unsupported(
-            "non-blocking concurrency is not supported: every commit checks for conflicts",
-        )),
         _ => match options.given(&keys::CLIENT_ID) {
             Some(id) if id.contains('/') => {
                 Err(Error::usage(format!("{} cannot hold a slash", keys::CLIENT_ID.name())))
