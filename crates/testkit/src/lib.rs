@@ -6,6 +6,7 @@ mod faults;
 mod metadata;
 mod schema;
 mod services;
+pub mod simulation;
 mod table;
 
 pub use serde_json::json;
