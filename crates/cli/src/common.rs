@@ -11,6 +11,9 @@ pub struct Common {
     /// Set an option by its Hudi name (see docs/options.md)
     #[arg(short, long = "option", alias = "hoodie-conf", global = true, value_name = "KEY=VALUE", value_parser = pair)]
     options: Vec<(String, String)>,
+    /// An option of the object store under any of object_store's names, for the Python package
+    #[arg(long = "storage-option", global = true, hide = true, value_parser = pair)]
+    storage_options: Vec<(String, String)>,
     /// Read options from a Java properties file
     #[arg(long, global = true, value_name = "FILE")]
     props: Vec<PathBuf>,
@@ -35,6 +38,7 @@ impl Common {
     pub fn options_over(&self, mut options: Options) -> Result<Options> {
         self.props.iter().try_for_each(|file| options.load(file))?;
         self.options.iter().try_for_each(|(key, value)| options.set(key, value))?;
+        self.storage_options.iter().try_for_each(|(key, value)| options.set_storage(key, value))?;
         if let Some(size) = &self.memory {
             options.set(keys::MEMORY.name(), size).context(|| "--memory")?;
         }

@@ -3,6 +3,8 @@
 mod allocator;
 mod commands;
 mod common;
+mod engine;
+mod host;
 mod input;
 mod output;
 mod removal;
@@ -15,6 +17,8 @@ use hoodoo::ErrorKind;
 
 use crate::commands::Command;
 use crate::common::Common;
+pub use crate::engine::spark_master;
+pub use crate::host::{Host, call, options};
 
 /// Clusters and reads Apache Hudi tables without a JVM.
 #[derive(Parser)]

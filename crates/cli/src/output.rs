@@ -37,6 +37,9 @@ pub fn stdout_was_closed() -> bool {
 
 /// Prints `text` and a newline.
 pub fn print(text: impl Display) -> Result<()> {
+    if let Some(output) = crate::host::with(|host| host.output.clone()) {
+        return output.send(text.to_string()).map_err(|_| Error::failed("nobody waits for the result"));
+    }
     let mut out = BufWriter::new(Stdout);
     writeln!(out, "{text}")?;
     Ok(out.flush()?)

@@ -7,6 +7,7 @@ pub mod clean;
 pub mod cluster;
 pub mod compact;
 pub mod datafile;
+pub mod engine;
 mod error;
 mod filter;
 pub mod index;
@@ -35,6 +36,7 @@ mod txn;
 mod upkeep;
 pub mod verify;
 pub mod view;
+pub mod worker;
 pub mod write;
 
 pub use crate::error::{Context, Error, ErrorKind, Result};

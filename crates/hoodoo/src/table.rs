@@ -63,6 +63,11 @@ impl Table {
         table
     }
 
+    /// The same table, whose new data files go below `folder`.
+    pub(crate) fn staging_in(&self, folder: String) -> Self {
+        Self { storage: self.storage.staging_in(folder), ..self.clone() }
+    }
+
     /// The same table, with its properties read again.
     pub fn reopen(&self) -> Result<Self> {
         Ok(Self { config: Self::over(self.storage.clone())?.config, ..self.clone() })

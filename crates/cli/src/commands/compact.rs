@@ -8,6 +8,7 @@ use indicatif::HumanBytes;
 
 use super::cluster::{Bar, ModeName, on_interrupt};
 use crate::common::Common;
+use crate::engine::EngineFlags;
 use crate::output;
 
 /// Merge the logs of a merge-on-read table into new base files
@@ -27,13 +28,16 @@ pub struct Args {
     /// Execute or cancel only the pending plan at this time, even if it is inflight with no sign of life
     #[arg(long, value_name = "T")]
     instant: Option<String>,
+    #[command(flatten)]
+    pub engine: EngineFlags,
 }
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
     let options = common.options()?;
     let request = Request {
         mode: args.mode.map(Into::into).unwrap_or_default(),
-        plans: args.instant.map_or(Plans::All, Plans::At),
+        plans: args.instant.map_or(args.engine.plans(Plans::All), Plans::At),
+        engine: args.engine.engine()?,
         when: if args.if_due { When::Due } else { When::Now },
         dry_run: args.dry_run,
         progress: Some(Arc::new(Bar::new("Compacting"))),

@@ -71,9 +71,15 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     let bar =
         ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
     let shown = bar.clone();
-    let request =
-        Request { progress: Some(Arc::new(move |rows| shown.inc(rows))), interrupted: on_interrupt()? };
-    let input = (!args.inputs.is_empty()).then(|| Input::files(args.inputs, args.input.settings()));
+    let request = Request {
+        progress: Some(Arc::new(move |rows| shown.inc(rows))),
+        interrupted: on_interrupt()?,
+        engine: crate::host::engine(),
+    };
+    let input = match crate::host::with(|host| host.input.take()).flatten() {
+        Some(batches) => Some(batches.with_settings(args.input.settings())),
+        None => (!args.inputs.is_empty()).then(|| Input::files(args.inputs, args.input.settings())),
+    };
     let report = write::write(&args.table, input, &options, &request);
     bar.finish_and_clear();
     match (report?, started.elapsed()) {

@@ -9,12 +9,13 @@ use hoodoo_format::records::CommitMetadata;
 use hoodoo_format::ring::Ring;
 
 use super::committer::{Committer, Event, Output, Verdict};
-use super::execute::{Observer, RewriteSettings, Rewriter, Task};
+use super::execute::{Observer, RewriteSettings, Rewriter, Rewritten, Task};
 use super::plan::{self, Group, Placement, Plan};
 use super::report::{Clustering, Status, Totals};
 use super::resize;
 use super::run::Run;
 use super::snapshot::Snapshot;
+use crate::engine::{Dispatch, Verb};
 use crate::error::{Error, Result};
 use crate::index::{Choice, Index, rings};
 use crate::memory;
@@ -182,8 +183,8 @@ impl<'a> Attempt<'a> {
         });
         let tasks: Vec<_> = tasks.collect();
         let committer = Mutex::new(Committer::new(instant, &tasks, self.run.settings.ignore_failed));
-        // Nothing here retries a task, so the first failure settles the verdict and the rest need not start.
-        self.rewriter.run(&tasks, &Watcher { run: self.run, inflight }, |task, result| {
+        // The first failure settles the verdict, so the rest need not start.
+        self.run_tasks(&tasks, inflight, |task, result| {
             let failure = result.as_ref().err().cloned();
             committer.lock().unwrap_or_else(PoisonError::into_inner).receive(Event::new(task, result));
             failure.map_or(Ok(()), Err)
@@ -238,6 +239,24 @@ impl<'a> Attempt<'a> {
                 || view.pending_compaction(&slice.partition, &slice.file_id).is_some()
         };
         Ok(Ok(self.plan.slices().filter(is_changed).map(key).collect()))
+    }
+}
+
+impl Attempt<'_> {
+    fn run_tasks(
+        &self,
+        tasks: &[Task],
+        inflight: &Inflight,
+        finished: impl Fn(&Task, Result<Rewritten>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let Some(engine) = self.run.request.engine.as_deref() else {
+            return self.rewriter.run(tasks, &Watcher { run: self.run, inflight }, finished);
+        };
+        let (Snapshot { table, schema, .. }, options) = (self.snapshot, &self.run.settings.options);
+        let dispatch = Dispatch { engine, verb: Verb::Cluster, table, schema, options, inflight };
+        let output_files = self.plan.groups.iter().map(|group| group.output_files);
+        let results = super::remote::rewrite(&dispatch, &self.rewriter, tasks, output_files)?;
+        tasks.iter().zip(results).try_for_each(|(task, rewritten)| finished(task, Ok(rewritten)))
     }
 }
 

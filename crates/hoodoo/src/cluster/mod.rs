@@ -10,6 +10,7 @@ mod partitions;
 mod pending;
 mod plan;
 mod planner;
+pub(crate) mod remote;
 mod report;
 mod resize;
 mod run;
@@ -24,6 +25,7 @@ use std::time::Duration;
 pub use self::report::{Clustering, GroupSummary, LeftOut, Reason, Report, Status, Totals};
 use self::run::Run;
 use crate::clean;
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::options::{Options, keys};
 use crate::sort::Order;
@@ -43,6 +45,8 @@ pub struct Request {
     pub dry_run: bool,
     /// Read the output back and compare it with the input before committing.
     pub verify: bool,
+    /// Where the files are rewritten, if not in this process.
+    pub engine: Option<Arc<dyn Engine>>,
     /// Where to report progress.
     pub progress: Option<Arc<dyn Progress>>,
     /// Set this from another thread to make the run roll back and fail.

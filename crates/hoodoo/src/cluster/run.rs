@@ -50,8 +50,8 @@ impl<'a> Run<'a> {
         if *mode != Mode::Schedule {
             self.take_pending(&timeline, &mut report)?;
         }
-        let schedules =
-            matches!(mode, Mode::Schedule | Mode::ScheduleAndExecute) && !matches!(plans, Plans::At(_));
+        let schedules = matches!(mode, Mode::Schedule | Mode::ScheduleAndExecute)
+            && plans.allow_new(report.clusterings.len());
         if let Some(snapshot) = snapshot.filter(|_| schedules) {
             let now = if timeline.pending().next().is_some() { self.table.timeline()? } else { timeline };
             let snapshot =
@@ -69,7 +69,7 @@ impl<'a> Run<'a> {
     fn redo(&self, report: &mut Report) -> Result<()> {
         let dropped = report.clusterings.last().into_iter().flat_map(|last| &last.dropped);
         let partitions: BTreeSet<_> = dropped.map(|group| group.partition.clone()).collect();
-        if partitions.is_empty() {
+        if partitions.is_empty() || !self.request.plans.allow_new(report.clusterings.len()) {
             return Ok(());
         }
         let made = report.clusterings.len();

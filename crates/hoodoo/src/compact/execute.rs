@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use hoodoo_format::records::{CommitMetadata, CompactionPlan, WriteStat};
 
 use super::run::{Run, pending_version_6_write};
-use super::{Compaction, Status, plan};
-use crate::datafile::{DataFile, WriteSettings, uses_bloom_index};
+use super::{Compaction, Status, plan, remote};
+use crate::datafile::{Codecs, DataFile, WriteSettings, uses_bloom_index};
+use crate::engine::{Dispatch, Underway, Verb};
 use crate::error::{Error, Result};
 use crate::lanes::largest_first;
 use crate::memory::working_bytes;
 use crate::merge::{GroupWriter, Target, Written};
 use crate::metadata::{self, Change, Effect, Update};
-use crate::options::keys;
+use crate::options::{Options, keys};
 use crate::schema::TableSchema;
 use crate::storage::Extent;
 use crate::table::Table;
@@ -142,12 +143,14 @@ impl Run<'_> {
 
     fn write(&self, inflight: &Inflight, snapshot: &Snapshot, slices: &[FileSlice]) -> Result<Vec<Written>> {
         let Snapshot { table, writer, memory_bytes, .. } = snapshot;
-        let settings = WriteSettings {
-            target_bytes: u64::MAX,
-            compression: self.codecs.for_slices(table.storage(), slices)?,
-            uses_bloom_index: uses_bloom_index(table.config(), self.options),
-            footer: Vec::new(),
-        };
+        if let Some(engine) = self.request.engine.as_deref() {
+            let (schema, options) = (snapshot.schema(), self.options);
+            return remote::write(
+                &Dispatch { engine, verb: Verb::Compact, table, schema, options, inflight },
+                slices,
+            );
+        }
+        let settings = write_settings(table, self.options, &self.codecs, slices)?;
         let lanes = ((memory_bytes / LEAST_GROUP_BYTES) as usize)
             .min(rayon::current_num_threads())
             .min(slices.len())
@@ -159,22 +162,49 @@ impl Run<'_> {
         snapshot.view.storage().expect(by_size.into_iter().flat_map(FileSlice::files), Extent::Whole);
         largest_first(&slices.iter().map(FileSlice::bytes).collect::<Vec<_>>(), lanes, |index| {
             let slice = &slices[index];
-            let target = Target {
-                partition: &slice.partition,
-                file_id: &slice.file_id,
-                instant: inflight.time(),
-                attempt,
-                settings: &settings,
-                memory_bytes: memory_bytes / lanes as u64,
-                creating: &|partition, name| inflight.mark(partition, name),
-            };
-            let mut written = writer.compact(slice, &target)?;
-            written.stat.total_log_files_compacted = slice.logs.len() as i64;
-            written.stat.total_log_size_compacted = slice.log_bytes().cast_signed();
+            let written =
+                compact_one(writer, slice, inflight, attempt, &settings, memory_bytes / lanes as u64)?;
             self.request.progress.as_ref().inspect(|progress| progress.advance(slice.bytes()));
             Ok(written)
         })
     }
+}
+
+pub(super) fn write_settings(
+    table: &Table,
+    options: &Options,
+    codecs: &Codecs,
+    slices: &[FileSlice],
+) -> Result<WriteSettings> {
+    Ok(WriteSettings {
+        target_bytes: u64::MAX,
+        compression: codecs.for_slices(table.storage(), slices)?,
+        uses_bloom_index: uses_bloom_index(table.config(), options),
+        footer: Vec::new(),
+    })
+}
+
+pub(super) fn compact_one(
+    writer: &GroupWriter,
+    slice: &FileSlice,
+    instant: &dyn Underway,
+    attempt: u32,
+    settings: &WriteSettings,
+    memory_bytes: u64,
+) -> Result<Written> {
+    let target = Target {
+        partition: &slice.partition,
+        file_id: &slice.file_id,
+        instant: instant.time(),
+        attempt,
+        settings,
+        memory_bytes,
+        creating: &|partition, name| instant.mark(partition, name),
+    };
+    let mut written = writer.compact(slice, &target)?;
+    written.stat.total_log_files_compacted = slice.logs.len() as i64;
+    written.stat.total_log_size_compacted = slice.log_bytes().cast_signed();
+    Ok(written)
 }
 
 fn record(schema: &TableSchema, stats: Vec<WriteStat>) -> CommitMetadata {

@@ -2,6 +2,7 @@
 
 mod execute;
 mod plan;
+pub(crate) mod remote;
 mod run;
 mod trigger;
 
@@ -11,6 +12,7 @@ use std::sync::atomic::AtomicBool;
 use serde::Serialize;
 
 use self::run::Run;
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::options::Options;
 use crate::table::Table;
@@ -38,6 +40,8 @@ pub struct Request {
     pub when: When,
     /// Report what would be done, and write nothing.
     pub dry_run: bool,
+    /// Where the files are rewritten, if not in this process.
+    pub engine: Option<Arc<dyn Engine>>,
     /// Where to report progress.
     pub progress: Option<Arc<dyn Progress>>,
     /// Set this from another thread to make the run roll back and fail.

@@ -57,7 +57,9 @@ impl<'a> Run<'a> {
                 report.compactions.extend(self.take(time).context(|| format!("the compaction plan {time}"))?);
             }
         }
-        if matches!(mode, Mode::Schedule | Mode::ScheduleAndExecute) && !matches!(plans, Plans::At(_)) {
+        if matches!(mode, Mode::Schedule | Mode::ScheduleAndExecute)
+            && plans.allow_new(report.compactions.len())
+        {
             match self.schedule()? {
                 Ok(compaction) => report.compactions.push(compaction),
                 Err(reason) => report.not_scheduled = Some(reason),

@@ -34,7 +34,7 @@ const TIME_UNITS: [(&[&str], u64); 4] =
     [(&["ms"], 1), (&["s"], 1000), (&["m", "min"], 60_000), (&["h"], 3_600_000)];
 
 /// A checked value: sizes in bytes, durations in milliseconds, flags as 0 or 1.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Value {
     number: u64,
     text: String,

@@ -3,6 +3,7 @@
 mod foreign;
 pub mod keys;
 mod kind;
+mod portable;
 pub(crate) mod storage;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use self::foreign::Source;
 use self::keys::{Key, SECTIONS};
 use self::kind::Value;
+pub(crate) use self::portable::Portable;
 use self::storage::StorageOptions;
 use crate::error::{Context, Error, Result};
 use crate::memory;

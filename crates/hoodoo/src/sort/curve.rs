@@ -76,6 +76,7 @@ fn sortable_head<'a>(column: &Column<'_>, value: &[u8], buffer: &'a mut Vec<u8>)
 }
 
 /// Maps one column's values to ranks.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(super) struct Ranks {
     /// What all boundaries start with.
     prefix: Vec<u8>,

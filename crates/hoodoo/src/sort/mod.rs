@@ -11,6 +11,7 @@ mod merge;
 mod order;
 mod permutation;
 mod presorted;
+mod range;
 mod remembered;
 mod runs;
 mod tournament;
@@ -22,6 +23,7 @@ use self::curve::Ranks;
 use self::in_memory::InMemory;
 use self::keys::KeyMaker;
 pub use self::order::{Layout, Order, SortColumn};
+pub(crate) use self::range::KeyRange;
 use crate::datafile::{Queue, RowGroups, Workspace};
 use crate::error::Result;
 

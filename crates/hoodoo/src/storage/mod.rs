@@ -10,6 +10,7 @@ mod fence;
 mod local;
 pub(crate) mod region;
 pub(crate) mod runtime;
+mod staged;
 mod upload;
 
 use std::collections::HashSet;
@@ -77,6 +78,8 @@ pub struct Storage {
     folder: Option<PathBuf>,
     fences: Fences,
     awaited: Awaited,
+    /// The folder that uploads go below. It is empty but in an executor.
+    staging: String,
 }
 
 #[derive(Clone, Debug)]
@@ -112,7 +115,15 @@ impl Storage {
     }
 
     fn new(backend: Backend, prefix: String, uri: String, folder: Option<PathBuf>) -> Self {
-        Self { backend, prefix, uri, folder, fences: Fences::default(), awaited: Awaited::default() }
+        Self {
+            backend,
+            prefix,
+            uri,
+            folder,
+            fences: Fences::default(),
+            awaited: Awaited::default(),
+            staging: String::new(),
+        }
     }
 
     /// The same store, rooted at one of its folders.
@@ -124,6 +135,7 @@ impl Storage {
             folder: self.folder.as_ref().map(|root| root.join(folder)),
             fences: self.fences.clone(),
             awaited: Arc::clone(&self.awaited),
+            staging: String::new(),
         }
     }
 
@@ -246,6 +258,7 @@ impl Storage {
 
     /// Starts a data or log file. It may show, incomplete, under its name before it is finished.
     pub fn upload(&self, path: &str) -> Result<Upload> {
+        let path = &self.staged(path);
         let key = self.key_to_change(path)?;
         self.remove_checksum_sidecar(path)?;
         let fences = self.fences_of_upload(path);

@@ -42,10 +42,23 @@ pub enum Plans {
     All,
     /// The oldest of those.
     Oldest,
+    /// The oldest of those, or else a new one, but never a second.
+    Next,
     /// The newest of those.
     Newest,
     /// The one at this time, even if it is inflight with no sign of whether its runner lives.
     At(String),
+}
+
+impl Plans {
+    /// Whether a run that has dealt with `taken` plans may make another.
+    pub(crate) fn allow_new(&self, taken: usize) -> bool {
+        match self {
+            Self::At(_) => false,
+            Self::Next => taken == 0,
+            Self::All | Self::Oldest | Self::Newest => true,
+        }
+    }
 }
 
 /// Hears how far a rewrite has come, from any thread.
@@ -97,7 +110,7 @@ impl Claimant<'_> {
         }
         match self.plans {
             Plans::All => {}
-            Plans::Oldest => picked.free.truncate(1),
+            Plans::Oldest | Plans::Next => picked.free.truncate(1),
             Plans::Newest => picked.free = picked.free.pop().into_iter().collect(),
             Plans::At(time) if picked.free.is_empty() && picked.held.is_none() => {
                 let done = timeline.find(time).filter(|_| self.mode != Mode::Cancel);

@@ -8,6 +8,7 @@ use hoodoo_format::records::{Record, RollbackMetadata, RollbackPlan};
 
 use super::undo::{self, Traces};
 use super::{Locked, heartbeat, markers, sweep};
+use crate::engine::Stage;
 use crate::error::{Error, Result};
 use crate::metadata;
 use crate::options::{Options, keys};
@@ -196,6 +197,7 @@ impl Locked<'_> {
     pub(super) fn withdraw(&self, target: &Instant, fate: PlanFate) -> Result<()> {
         let (storage, Instant { time, action, .. }) = (self.table.storage(), target);
         markers::remove(storage, time)?;
+        Stage::remove_all(storage, time)?;
         let requested = (fate == PlanFate::Drop).then(|| Instant::requested(time, *action));
         let states = [Instant::inflight(time, *action)].into_iter().chain(requested);
         storage.delete_all(states.map(|state| self.timeline.path(&state)))?;

@@ -55,6 +55,8 @@ pub(super) struct Source<I> {
     pub kept: Option<Kept>,
     pub rejects: Rejects,
     pub absent: Vec<String>,
+    /// The number of its first row in the whole write.
+    pub first_row: u64,
 }
 
 /// What the tasks leave for the commit.
@@ -98,7 +100,8 @@ impl<'a> Attempt<'a> {
         // Other routes only make new files, which conflict with nothing that writing them again would mend.
         let most_retries =
             if self.pipeline.route == Route::Upsert { self.options.get(&keys::CONFLICT_RETRIES) } else { 0 };
-        let mut source = None;
+        let engine = self.request.engine.as_deref();
+        let (opened, mut source) = (opened.filter(|_| engine.is_none()), None);
         if let Some(Opened { mut batches, rejects, absent, notes, .. }) = opened {
             report.notes = notes;
             // Most bad input shows in the first batch, and so fails before the table is touched.
@@ -110,6 +113,7 @@ impl<'a> Attempt<'a> {
                             .then(|| Kept::new(self.memory.kept(), self.spill_dir.clone())),
                         rejects: rejects.clone(),
                         absent,
+                        first_row: 0,
                     });
                 }
                 None if self.pipeline.operation == Operation::InsertOverwriteTable
@@ -134,7 +138,10 @@ impl<'a> Attempt<'a> {
             let inflight = self.begin(&mut locked)?;
             drop(locked);
 
-            let output = source.as_mut().map(|source| self.write_files(&inflight, &ready, source));
+            let output = match engine {
+                Some(engine) => Some(self.write_remotely(engine, &inflight, &ready)),
+                None => source.as_mut().map(|source| self.write_files(&inflight, &ready, source)),
+            };
             report.instant = Some(inflight.time().to_owned());
             let setback = match output.transpose().map(Option::unwrap_or_default) {
                 Ok(output) => self.commit(inflight, &ready, output, retries.can_defer(), &mut report)?,
@@ -153,6 +160,7 @@ impl<'a> Attempt<'a> {
     /// Refuses what cannot be kept right, before the lock is waited for.
     fn check(&self, schema: &TableSchema) -> Result<()> {
         let Found { table, view, schema: stored } = &self.found;
+        self.request.engine.iter().try_for_each(|_| self.check_remote())?;
         metadata::check_write(table, schema)?;
         Codecs::resolve(self.options)?;
         KeyGenerator::of(table.config(), schema, self.options)?;
@@ -218,7 +226,7 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    fn prepare(&self, schema: TableSchema) -> Result<Ready> {
+    pub fn prepare(&self, schema: TableSchema) -> Result<Ready> {
         let Found { table, view, .. } = &self.found;
         let open_index = |_| Index::open(table, view, &schema, self.choice, self.options);
         Ok(Ready {

@@ -16,6 +16,7 @@ use super::run::Found;
 use super::stages;
 use super::upsert::Upsert;
 use crate::datafile::{Codecs, WriteSettings};
+use crate::engine::Underway;
 use crate::error::{Error, Result};
 use crate::index::Index;
 use crate::input::InputBatch;
@@ -23,14 +24,13 @@ use crate::merge::Intent;
 use crate::options::keys;
 use crate::schema::{META_COLUMNS, RECORD_KEY};
 use crate::sort::{Layout, Order};
-use crate::txn::Inflight;
 
 use super::attempt::{Attempt, Output, Ready, Source};
 
 impl Attempt<'_> {
     pub(super) fn write_files(
         &self,
-        inflight: &Inflight,
+        inflight: &dyn Underway,
         ready: &Ready,
         source: &mut Source<impl Iterator<Item = Result<InputBatch>> + Send>,
     ) -> Result<Output> {
@@ -83,7 +83,7 @@ impl Attempt<'_> {
             self.request.progress.as_ref().inspect(|progress| progress(labelled.rows.num_rows() as u64));
             Ok(labelled)
         };
-        let numbered = batches.scan(0, |next, batch| {
+        let numbered = batches.scan(source.first_row, |next, batch| {
             let count = batch.as_ref().map_or(0, |batch| batch.rows.num_rows() as u64);
             Some((batch, std::mem::replace(next, *next + count)))
         });

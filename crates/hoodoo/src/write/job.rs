@@ -8,10 +8,10 @@ use rayon::ThreadPool;
 
 use super::pipeline::Pipeline;
 use crate::datafile::WriteSettings;
+use crate::engine::Underway;
 use crate::error::Result;
 use crate::merge::{GroupWriter, Target};
 use crate::table::Table;
-use crate::txn::Inflight;
 use crate::view::{Claims, View};
 
 /// A task with less memory than this would spend its time spilling.
@@ -26,7 +26,7 @@ pub(super) struct Job<'a> {
     pub settings: &'a WriteSettings,
     pub small_file_bytes: u64,
     pub groups: &'a GroupWriter,
-    pub inflight: &'a Inflight<'a>,
+    pub inflight: &'a dyn Underway,
     /// Goes into file names, so that two writers' version 6 logs never share one.
     pub attempt: u32,
     pub pool: &'a ThreadPool,

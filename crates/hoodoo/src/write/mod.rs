@@ -16,6 +16,7 @@ mod job;
 mod label;
 mod location;
 mod pipeline;
+pub(crate) mod remote;
 mod report;
 mod retry;
 mod rooms;
@@ -31,6 +32,7 @@ use std::thread::JoinHandle;
 use self::location::Location;
 pub use self::pipeline::{Operation, Pipeline, Route, Service, Services, Tasks, Timing};
 pub use self::report::{Report, ServiceReport};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::input::Input;
 use crate::options::Options;
@@ -41,6 +43,8 @@ use crate::table::Table;
 pub struct Request {
     /// Called with the count of rows as each batch enters the pipeline.
     pub progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
+    /// Where a bulk insert's rows are written, if not in this process. The input then gives only their schema.
+    pub engine: Option<Arc<dyn Engine>>,
     /// Set this from another thread to make the write roll back and fail.
     pub interrupted: Arc<AtomicBool>,
 }

@@ -45,8 +45,8 @@ impl Found {
 /// All that is decided before any input is read.
 pub(super) struct Resolved {
     pub pipeline: Pipeline,
-    choice: Choice,
-    found: Option<Found>,
+    pub choice: Choice,
+    pub found: Option<Found>,
 }
 
 impl Resolved {
@@ -94,7 +94,7 @@ impl Resolved {
         }
     }
 
-    fn open(&self, input: Input, name: &str, options: &Options, memory: Memory) -> Result<Opened> {
+    pub fn open(&self, input: Input, name: &str, options: &Options, memory: Memory) -> Result<Opened> {
         let [key, partition, ordering] = self.fields(options);
         let all = [&key[..], &partition, &ordering].concat();
         let (required, only) = match self.pipeline.operation {

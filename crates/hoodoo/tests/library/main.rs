@@ -5,6 +5,7 @@ mod compacting;
 mod confinement;
 mod conforming;
 mod damaged_slices;
+mod engines;
 mod fuzzing;
 mod indexes;
 mod input;

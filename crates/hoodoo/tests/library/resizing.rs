@@ -8,6 +8,7 @@ use hoodoo::cluster::Mode;
 use hoodoo_testkit::{TestTable, json};
 use serde_json::Value;
 
+use crate::engines::{Speculating, on_engine};
 use crate::runs::{NO_WAIT, SORT, at, interrupted_by, mode, pending, run, run_all, schedule};
 use crate::writes::*;
 
@@ -141,4 +142,12 @@ fn the_pipeline_splits_buckets_after_an_upsert() {
     put(&ringed.table, rows(0..40, 1), &[SPLIT, &services].concat());
     assert_eq!(pending(&ringed.table), [""; 0]);
     ringed.assert_keys_are_found(4);
+}
+
+#[test]
+fn an_engine_splits_buckets_too() {
+    let mut ringed = Ringed::new("9");
+    run(&ringed.table.open(), SPLIT, &on_engine(Speculating::on(&ringed.table))).unwrap();
+    ringed.upsert(0..40, 2);
+    ringed.assert_holds(4);
 }

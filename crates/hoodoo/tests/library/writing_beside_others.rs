@@ -333,8 +333,11 @@ fn javas_pending_write_is_waited_for_and_never_rolled_back() {
 fn an_interrupted_write_rolls_back() {
     let (table, interrupted) = (stored(&[]), Arc::new(AtomicBool::new(false)));
     let flag = Arc::clone(&interrupted);
-    let request =
-        Request { progress: Some(Arc::new(move |_| flag.store(true, Ordering::SeqCst))), interrupted };
+    let request = Request {
+        progress: Some(Arc::new(move |_| flag.store(true, Ordering::SeqCst))),
+        interrupted,
+        engine: None,
+    };
     let error = write::write(table.location(), input(json!([[4, "c", 1, "four"]])), &options(&[]), &request)
         .unwrap_err();
     assert!(error.to_string().contains("interrupted"), "{error}");

@@ -20,6 +20,7 @@ use self::java::JavaFlags;
 pub use self::java::respell;
 pub use self::progress::Bar;
 use crate::common::Common;
+use crate::engine::EngineFlags;
 use crate::output;
 
 /// Merge a table's small files, and sort their rows if asked
@@ -55,6 +56,8 @@ pub struct Args {
     /// Execute or cancel only the pending plan at this time, even if it is inflight with no sign of life
     #[arg(long, alias = "instant-time", value_name = "T")]
     instant: Option<String>,
+    #[command(flatten)]
+    pub engine: EngineFlags,
     #[command(flatten)]
     java: JavaFlags,
 }
@@ -141,7 +144,11 @@ impl Args {
     fn request(&self) -> Result<Request> {
         Ok(Request {
             mode: self.mode(),
-            plans: self.instant.clone().map_or_else(|| self.java.plans(self.mode()), Plans::At),
+            plans: self
+                .instant
+                .clone()
+                .map_or_else(|| self.engine.plans(self.java.plans(self.mode())), Plans::At),
+            engine: self.engine.engine()?,
             take_over_after: self.java.take_over_after(),
             dry_run: self.dry_run,
             verify: self.verify,
@@ -174,6 +181,9 @@ impl Args {
 
 /// The first signal asks the run to roll back. A second ends the process, and leaves that to the next run.
 pub fn on_interrupt() -> std::io::Result<Arc<AtomicBool>> {
+    if let Some(interrupted) = crate::host::with(|host| Arc::clone(&host.interrupted)) {
+        return Ok(interrupted);
+    }
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, Arc::clone(&interrupted))?;

@@ -25,7 +25,7 @@ pub(super) fn compare(rewriter: &Rewriter, task: &Task, files: &[DataFile], memo
     let columns: Vec<_> =
         (0..fields.len()).filter(|&field| fields[field].name() != META_COLUMNS[FILE_NAME]).collect();
     let outputs = files.iter().map(|file| FileSlice {
-        partition: file.partition.clone(),
+        partition: rewriter.table.storage().staged(&file.partition),
         file_id: file.file_id.clone(),
         base_instant: task.instant.clone(),
         base: Some(BaseFile { name: file.name.clone(), size: file.size, instant: task.instant.clone() }),

@@ -3,6 +3,7 @@
 mod digest;
 mod estimate;
 mod inputs;
+mod ranges;
 mod split;
 
 use std::path::PathBuf;
