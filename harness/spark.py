@@ -16,6 +16,13 @@ from harness.servers import S3
 # A newer release upgrades a table when it writes to it, so each version has its own judge.
 RELEASE_OF_TABLE_VERSION = {6: "0.15.0", 8: "1.0.2", 9: "1.2.0"}
 
+LOOPBACK_SETTINGS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+}
+
 _CONFIG = Path(__file__).parent / "conf"
 _SETTINGS = {
     "spark.master": f"local[{CORES}]",
@@ -23,10 +30,7 @@ _SETTINGS = {
     "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
     "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
+    **LOOPBACK_SETTINGS,
     "spark.sql.shuffle.partitions": str(CORES),
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -70,10 +74,10 @@ def hudi_on_spark(
             yield session
         finally:
             session.stop()
-            _end_jvm()
+            end_jvm()
 
 
-def _end_jvm() -> None:
+def end_jvm() -> None:
     # PySpark keeps its JVM, and so its class path, for the next session unless told to forget it.
     gateway = SparkContext._gateway
     assert gateway is not None
