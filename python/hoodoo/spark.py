@@ -11,7 +11,7 @@ import pickle
 import re
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -90,7 +90,7 @@ def bulk_insert(frame: DataFrame, uri: StrPath, **arguments: Unpack[Definition])
     with plan_bulk_insert(uri, schema.empty_table(), **arguments) as plan:
         (task,) = plan.tasks
 
-        def write_part(batches: Iterator[pyarrow.RecordBatch]) -> Iterator[pyarrow.RecordBatch]:
+        def write_part(batches: Iterable[pyarrow.RecordBatch]) -> Iterator[pyarrow.RecordBatch]:
             context = TaskContext.get()
             assert context is not None
             # Spark names the session's time zone in the batches, and UTC in the schema.
