@@ -1,6 +1,19 @@
 from collections.abc import Mapping, Sequence
 from typing import final
 
+__all__ = [
+    "Batch",
+    "Call",
+    "Scan",
+    "Stream",
+    "__version__",
+    "capture_logs",
+    "main",
+    "properties",
+    "spark_master",
+    "take_logs",
+]
+
 __version__: str
 
 def main(arguments: Sequence[str]) -> int: ...

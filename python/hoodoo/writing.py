@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hoodoo._arguments import ArrowStream, Definition, StrPath, Writing, checked_flags, text
 from hoodoo._call import command, result
@@ -68,12 +68,14 @@ def _input(data: object) -> tuple[object | None, list[str]]:
 
 
 def _export(data: object) -> object:
-    pandas = sys.modules.get("pandas")
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(data, pandas.DataFrame):
         # Left to itself, pandas would export the row numbers of a filtered frame as a column, and
         # drop a named index that happens to be a range.
         named = [name for name in data.index.names if name is not None and name not in data.columns]
         data = (data.reset_index(named) if named else data).reset_index(drop=True)
+    elif polars and isinstance(data, polars.DataFrame):
+        data = data.cast({name: _typed(polars, dtype) for name, dtype in data.schema.items()})
     export = getattr(data, "__arrow_c_stream__", None)
     if export is None:
         raise TypeError(
@@ -81,3 +83,12 @@ def _export(data: object) -> object:
             " __arrow_c_stream__, such as a pyarrow table or a pandas or Polars frame"
         )
     return export()
+
+
+def _typed(polars: Any, dtype: Any) -> Any:
+    """Text in place of Null, which Polars exports with a buffer that Arrow's reader refuses."""
+    if isinstance(dtype, polars.List):
+        return polars.List(_typed(polars, dtype.inner))
+    if isinstance(dtype, polars.Struct):
+        return polars.Struct({field.name: _typed(polars, field.dtype) for field in dtype.fields})
+    return polars.String if dtype == polars.Null else dtype

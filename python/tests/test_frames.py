@@ -47,6 +47,14 @@ def test_every_library_creates_and_upserts(uri, source, table_type):
     assert rows_of(hoodoo.Table(uri)) == TYPED.to_pylist()
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
+def test_columns_without_a_value_fit_any_type(uri, frame):
+    hoodoo.write(uri, TYPED, key="id")
+    row = dict.fromkeys(TYPED.column_names) | {"id": 1, "tags": []}
+    hoodoo.write(uri, frame([row]))
+    assert rows_of(hoodoo.Table(uri))[0] == row
+
+
 def test_the_row_numbers_of_a_filtered_pandas_frame_are_no_column(uri):
     frame = pd.DataFrame({"id": [1, 2, 3, 4], "fare": [9.0, 1.0, 8.0, 7.0]})
     hoodoo.write(uri, frame[frame.fare > 5], key="id")

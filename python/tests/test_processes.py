@@ -1,8 +1,12 @@
 """Threads, signals and forks."""
 
+import _thread
 import multiprocessing
+import operator
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pyarrow as pa
 import pytest
@@ -49,6 +53,20 @@ def test_ctrl_c_rolls_a_write_back(uri, ctrl_c):
     assert table.timeline()[-1].action == "rollback"
     assert files_of(table) == before
     assert_holds(table, trips(range(90)))
+
+
+def test_ctrl_c_stops_a_read_inside_another_library(uri, ctrl_c):
+    reader, outcome = pa.RecordBatchReader.from_stream(small_files(uri).read()), []
+
+    def read():
+        with suppress(pa.ArrowException):
+            # No Python runs between these two, so the signal is first seen inside the read.
+            outcome.extend(map(operator.call, [_thread.interrupt_main, reader.read_all]))
+        time.sleep(1)
+
+    with pytest.raises(KeyboardInterrupt):
+        read()
+    assert outcome == [None]
 
 
 def use_every_verb(uri):
