@@ -115,6 +115,15 @@ impl<'a> Column<'a> {
         }
     }
 
+    /// Makes room for `times` as many rows as it holds, beside those.
+    pub fn reserve_times(&mut self, times: f64) {
+        let (values, bytes) = match &self.values {
+            Values::Ids { ids, .. } => (ids.len(), 0),
+            Values::Plain(plain) => (plain.len(), plain.data_bytes()),
+        };
+        self.reserve((values as f64 * times) as usize, (bytes as f64 * times) as usize);
+    }
+
     /// Appends `rows` rows without nulls to a column outside lists. `plain` holds them in PLAIN form.
     pub fn extend(&mut self, plain: &[u8], rows: usize) -> Result<()> {
         self.levels.extend(rows, &[], &[]);

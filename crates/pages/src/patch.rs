@@ -43,15 +43,16 @@ pub fn patch(
     } else if edits.is_empty() {
         return splice(leaf, spans, encoder);
     } else if !is_mostly_copyable(spans, encoder) {
-        let column = Column::decode(leaf, &[spans, replacements].concat())?;
+        let all = [spans, replacements].concat();
+        // Most updates leave most columns as they are, and finding that out needs no dictionary.
         if let [span] = spans
-            && changes_nothing(&column, &(0..rows), edits)
+            && changes_nothing(&decode_plain(leaf, &all)?, &(0..rows), edits)
             && let Some(chunk) = copy_with_dictionary(leaf, span, encoder)
                 .map_err(|error| error.within(|| span.place(leaf)))?
         {
             return Ok(chunk);
         }
-        return encoder.encode(&column, &picks(0..rows, edits));
+        return encoder.encode(&Column::decode(leaf, &all)?, &picks(0..rows, edits));
     }
 
     // These pages are counted when they are spliced.
@@ -65,8 +66,7 @@ pub fn patch(
 
         let mut piece = piece;
         if !own.is_empty() {
-            let mut column = Column::without_dictionary(leaf);
-            column.append(&[vec![piece.clone()], new].concat())?;
+            let column = decode_plain(leaf, &[vec![piece.clone()], new].concat())?;
             if !changes_nothing(&column, &rows, own) {
                 let chunk = page_encoder.encode(&column, &picks(rows, own))?;
                 piece = chunk.stored_in(Arc::new(Patched(chunk.pages().concat().into())));
@@ -77,6 +77,11 @@ pub fn patch(
         }
     }
     splice(leaf, &patched, encoder)
+}
+
+fn decode_plain<'a>(leaf: &'a Leaf, spans: &[Span]) -> Result<Column<'a>> {
+    let mut column = Column::without_dictionary(leaf);
+    column.append(spans).map(|()| column)
 }
 
 fn replaced(edits: &[Edit]) -> usize {

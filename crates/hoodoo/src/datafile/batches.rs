@@ -10,6 +10,9 @@ use crate::error::Result;
 /// A guess at how much smaller rows are in a file than in memory, until the first row group shows.
 pub(crate) const USUAL_COMPRESSION: f64 = 5.0;
 
+/// The share of a row group after which room is made for all of it.
+const LIKELY_TO_FILL: f64 = 0.1;
+
 /// Holds rows back until they make a row group, within its workspace.
 ///
 /// Whoever keeps several open with one workspace watches [`Self::memory_bytes`], and flushes the largest.
@@ -29,12 +32,15 @@ impl<'a> BatchWriter<'a> {
 
     /// Takes a batch in the file's schema. Its file name column is not read.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let before = self.fullness();
         self.held.push(batch)?;
-        if self.held.rows() >= ROW_GROUP_ROWS
-            || self.memory_bytes() >= self.writer.workspace.held_rows_bytes()
-        {
+        let fullness = self.fullness();
+        if fullness >= 1.0 {
             self.write_held()?;
             self.held.clear();
+        } else if self.written.is_none() && before < LIKELY_TO_FILL && fullness >= LIKELY_TO_FILL {
+            // Growing by doubling would copy the rows, and touch twice the memory.
+            self.held.reserve_times(1.1 / fullness - 1.0);
         }
         Ok(())
     }
@@ -55,6 +61,12 @@ impl<'a> BatchWriter<'a> {
     pub fn finish(mut self) -> Result<Vec<DataFile>> {
         self.flush()?;
         self.writer.finish(self.written.unwrap_or(Written::nothing(0.0)), &mut |step| self.store.take(step))
+    }
+
+    /// The share of a row group that is held.
+    fn fullness(&self) -> f64 {
+        let by_bytes = self.memory_bytes() as f64 / self.writer.workspace.held_rows_bytes().max(1) as f64;
+        by_bytes.max(self.held.rows() as f64 / ROW_GROUP_ROWS as f64)
     }
 
     fn write_held(&mut self) -> Result<()> {

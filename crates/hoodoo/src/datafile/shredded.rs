@@ -66,6 +66,14 @@ impl<'a> Shredded<'a> {
         self.columns().map(|column| column.memory_bytes() as u64).sum()
     }
 
+    /// Makes room for `times` as many rows as it holds, beside those.
+    pub fn reserve_times(&mut self, times: f64) {
+        self.fields
+            .iter_mut()
+            .flat_map(|(_, columns)| columns)
+            .for_each(|column| column.reserve_times(times));
+    }
+
     /// Drops the rows, and keeps the memory for the next.
     pub fn clear(&mut self) {
         self.fields.iter_mut().flat_map(|(_, columns)| columns).for_each(Column::clear);

@@ -7,6 +7,7 @@ use hoodoo_pages::{Edit, EncodedChunk, Encoder, patch};
 use crate::datafile::{Ahead, Footprint, Queue, RowGroups, Segment, Workspace};
 use crate::error::Result;
 use crate::lanes::largest_first;
+use crate::schema::{META_COLUMNS, RECORD_KEY};
 use crate::slice::Effect;
 
 /// Two bits for each stored row, up to the last that is edited.
@@ -103,10 +104,15 @@ impl RowGroups for Patched<'_> {
         let (leaves, input) = (self.input.leaves(), self.needed(rows));
         let (segments, edits) = (self.input.front(input), self.edits(input).collect::<Vec<_>>());
         let replacements = self.replacements.front(self.updates(input).count());
+        let deletes = Vec::from_iter(edits.iter().copied().filter(|edit| edit.deletes));
         largest_first(&Footprint::of(leaves, &segments).columns, self.workspace.lanes, |leaf| {
             let (spans, replacements) =
                 (Segment::column(&segments, leaf), Segment::column(&replacements, leaf));
-            patch(&leaves[leaf], &spans, &edits, &replacements, encoder)
+            match leaves[leaf].path == [META_COLUMNS[RECORD_KEY]] {
+                // An update has the key of the row that it replaces.
+                true => patch(&leaves[leaf], &spans, &deletes, &[], encoder),
+                false => patch(&leaves[leaf], &spans, &edits, &replacements, encoder),
+            }
         })
     }
 

@@ -82,12 +82,13 @@ fn wander_off_and_restore(kind: Settings, seed: u64) {
 
 #[test]
 fn random_writes_rollbacks_and_a_restore_agree_with_a_model() {
-    every_kind().zip(seed()..).for_each(|(kind, seed)| wander_off_and_restore(&kind, seed));
+    let kinds = every_kind().zip(seed()..).filter(|(_, seed)| seed % 3 != 0);
+    kinds.for_each(|(kind, seed)| wander_off_and_restore(&kind, seed));
 }
 
 #[test]
 fn the_same_with_a_record_index() {
-    let kinds = every_kind().zip(seed() + 10..).step_by(3);
+    let kinds = every_kind().zip(seed()..).filter(|(_, seed)| seed % 3 == 0);
     kinds.for_each(|(kind, seed)| wander_off_and_restore(&[kind[0], kind[1], RECORD_INDEX], seed));
 }
 
