@@ -1,5 +1,6 @@
 """hoodoo and Spark take turns on one table, and both agree with a model after every step."""
 
+import itertools
 import os
 import random
 
@@ -7,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from harness.spark import RELEASE_OF_TABLE_VERSION
 from interop import hoodoo, recipes, sample
 from interop.java import CLUSTER_NOW, COMPACT_NOW, EAGER_SERVICES
-
-pytestmark = pytest.mark.sampled(6, 8, 9)
 
 SEED = os.environ.get("HOODOO_SEED", "1")
 # Spark's steps are the slow ones. In a round it takes one, and hoodoo three.
@@ -24,11 +24,11 @@ INDEXES = {
     "record": recipes.RECORD_INDEX | {"hoodie.record.index.update.partition.path": "true"},
 }
 TABLE_TYPES = {"cow": {}, "mor": recipes.MERGE_ON_READ}
-KINDS = [
-    (kind, index)
-    for kind in TABLE_TYPES
-    for index in INDEXES
-    if (kind, index) != ("cow", "consistent")
+DEFAULT_GAMES = {(9, "mor", "simple"), (9, "mor", "bucket")}
+GAMES = [
+    pytest.param(*game, marks=() if game in DEFAULT_GAMES else pytest.mark.long)
+    for game in itertools.product(RELEASE_OF_TABLE_VERSION, TABLE_TYPES, INDEXES)
+    if game[1:] != ("cow", "consistent")
 ]
 HOODOO_SERVICES = {
     "compact": ["compact"],
@@ -41,9 +41,8 @@ HOODOO_SERVICES = {
 SPARK_SERVICES = {"compact": COMPACT_NOW, "cluster": CLUSTER_NOW, "archive": EAGER_SERVICES}
 
 
-@pytest.mark.parametrize("kind_and_index", KINDS, ids="-".join)
-def test_both_engines_agree_with_the_model_after_every_step(unwritten, version, kind_and_index):
-    kind, index = kind_and_index
+@pytest.mark.parametrize(("version", "kind", "index"), GAMES)
+def test_both_engines_agree_with_the_model_after_every_step(unwritten, version, kind, index):
     table = unwritten(recipes.PARTITIONED | TABLE_TYPES[kind] | INDEXES[index])
     game = Game(table, kind, index, random.Random(f"{SEED} {version} {kind} {index}"))
 

@@ -87,7 +87,6 @@ def test_keys_and_partition_paths_are_javas(unwritten, generator):
     assert_same_rows(keys(ours), keys(javas))
 
 
-@pytest.mark.sampled(6)
 def test_t7_one_key_field_under_the_complex_generator_doubles_no_row(unwritten, version):
     javas, _ = assert_each_engine_updates_the_others_rows(unwritten, {PARTITION: "part,flag"})
     assert ("id:42" if version == 9 else "42") in keys(javas)["_hoodie_record_key"].to_pylist()

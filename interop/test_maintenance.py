@@ -26,7 +26,6 @@ def instants_java_knows(java, table):
 
 
 @pytest.mark.parametrize("kind", ["cow", "mor"])
-@pytest.mark.sampled(6, 9)
 def test_java_takes_over_after_many_commits_by_hoodoo_alone(java, unwritten, kind):
     assert_java_takes_over(java, unwritten, kind, commits=120)
 

@@ -87,7 +87,7 @@ def test_c6_java_carries_on_after_a_killed_run_is_cancelled(written, stage):
 @pytest.mark.parametrize("stage", [writing_files, metadata_committed])
 @pytest.mark.parametrize("recipe", [recipes.small, recipes.merge_on_read])
 @pytest.mark.parametrize("version", [6, 9])
-@pytest.mark.sampled(6)
+@pytest.mark.long
 def test_java_rolls_back_a_killed_write(written, recipe, stage, tmp_path):
     table = written(recipe)
     lost = tmp_path / "lost.parquet"

@@ -23,7 +23,6 @@ both_types = pytest.mark.parametrize("kind", [{}, recipes.MERGE_ON_READ], ids=["
 
 
 @both_types
-@pytest.mark.sampled(6, 9)
 def test_java_reads_and_upserts_every_type(java, unwritten, version, kind):
     table = unwritten(recipes.PARTITIONED | recipes.COLUMN_STATS | kind)
     rows = sample.rows(range(9000), recipes.columns_of(version))
