@@ -113,7 +113,8 @@ impl Scenario {
                 }
                 operation => operation.clone(),
             };
-            let (old, start, process) = (stage.rows(), stage.world.state().clone(), stage.spawn(Vec::new()));
+            let (old, process) = (stage.rows(), stage.spawn(Vec::new()));
+            let start = stage.world.state().clone();
             stage.run(&process, &operation).unwrap();
             let (new, calls) = (stage.rows(), process.calls().collect());
             *built.lock().unwrap() =

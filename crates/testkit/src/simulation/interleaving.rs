@@ -19,7 +19,7 @@ const HOSTS: usize = 3;
 const OPERATIONS_PER_HOST: usize = 3;
 const MOST_SKEW_MILLISECONDS: i64 = 5000;
 
-/// Runs writers, services and readers side by side, with clocks that differ, and with faults and pauses.
+/// Runs writers, services, readers and a stream side by side, with clocks that differ, and with faults and pauses.
 pub fn interleave(seed: u64) -> Result<Record, Failure> {
     let mut random = Rng::with_seed(seed);
     let kind = &KINDS[seed as usize % KINDS.len()];
@@ -37,6 +37,7 @@ pub fn interleave(seed: u64) -> Result<Record, Failure> {
         if has_lease { "a lease" } else { "a lock file" }
     ));
     let hosts = Vec::from_iter((0..HOSTS).map(|_| random.fork()));
+    stage.alone(|| stage.must(&Operation::Stream));
     stage.world.run(HOSTS, |host| {
         let mut random = hosts[host].clone();
         let skew = TimeDelta::milliseconds(random.i64(-MOST_SKEW_MILLISECONDS..=MOST_SKEW_MILLISECONDS));
@@ -56,7 +57,9 @@ pub fn interleave(seed: u64) -> Result<Record, Failure> {
                         state.expect(Err(format!("process {} could not write: {error}", process.number)))
                     }
                     (ErrorKind::Conflict, _) => state.count("conflicts", 1),
-                    (ErrorKind::Failed, Operation::Read) => state.count("overtaken reads", 1),
+                    (ErrorKind::Failed, Operation::Read | Operation::Stream) => {
+                        state.count("overtaken reads", 1)
+                    }
                     (ErrorKind::Failed, _)
                         if error.to_string().contains("no such file")
                             || error.to_string().contains("is missing") =>
@@ -72,6 +75,7 @@ pub fn interleave(seed: u64) -> Result<Record, Failure> {
     stage.alone(|| {
         stage.world.state().wait(super::world::LONG_WHILE);
         let expected = texts(stage.world.state().model.current());
+        stage.must(&Operation::Stream);
         stage.expect_recovery(&expected);
     });
     stage.world.outcome()
@@ -98,12 +102,14 @@ fn choose_operation(random: &mut Rng, stage: &Stage, host: usize, process: usize
     let mode = *random
         .choice(&[Mode::Schedule, Mode::Execute, Mode::ScheduleAndExecute, Mode::ScheduleAndExecute])
         .unwrap();
-    match random.u32(..12) {
+    match random.u32(..14) {
         0..5 => Operation::Cluster { mode, sorts: random.bool() },
         5..7 => Operation::Compact(mode),
         7 => Operation::Clean,
         8 => Operation::Archive,
         9 => Operation::RollBack(Target::Dead),
+        // One host only, since there is one consumer.
+        10.. if host == HOSTS - 1 && random.bool() => Operation::Stream,
         _ => Operation::Read,
     }
 }

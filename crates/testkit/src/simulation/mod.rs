@@ -4,6 +4,7 @@
 //! of every operation. Both end by checking that the next runs clean up.
 
 mod cases;
+mod consumer;
 mod interleaving;
 mod model;
 mod operations;

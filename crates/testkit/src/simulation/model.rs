@@ -27,7 +27,7 @@ pub enum Effect {
 
 #[derive(Clone, Debug)]
 pub struct Model {
-    is_by_event_time: bool,
+    pub is_by_event_time: bool,
     /// The rows after each write, from none.
     pub states: Vec<Rows>,
     writes: HashMap<usize, Write>,

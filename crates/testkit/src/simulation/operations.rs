@@ -1,6 +1,6 @@
 //! The verbs that simulated processes run, and what each must come to.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
@@ -12,6 +12,7 @@ use hoodoo::verify::Kind as Finding;
 use hoodoo::{Error, ErrorKind, Options, Result, Table};
 use hoodoo::{archive, clean, cluster, compact, read, restore, rollback, savepoint, verify, write};
 
+use super::consumer::Consumer;
 use super::model::{Effect, Rows, texts};
 use super::store::Store;
 use super::tables::{Kind, rows};
@@ -40,8 +41,16 @@ const LEASE: [Setting; 3] = [
 
 #[derive(Clone, Debug)]
 pub enum Operation {
-    Write { effect: Effect, rows: Rows, fills_small_files: bool, runs_services: bool },
-    Cluster { mode: Mode, sorts: bool },
+    Write {
+        effect: Effect,
+        rows: Rows,
+        fills_small_files: bool,
+        runs_services: bool,
+    },
+    Cluster {
+        mode: Mode,
+        sorts: bool,
+    },
     Compact(Mode),
     Clean,
     Archive,
@@ -49,6 +58,8 @@ pub enum Operation {
     Savepoint,
     Restore,
     Read,
+    /// The stage's one consumer catches up.
+    Stream,
 }
 
 impl Operation {
@@ -90,11 +101,12 @@ pub struct Stage {
     pub kind: &'static Kind,
     /// Whether the lock is a lease. The other kind, a file, outlasts a holder that crashed on another host.
     has_lease: bool,
+    consumer: Mutex<Consumer>,
 }
 
 impl Stage {
     pub fn new(world: Arc<World>, kind: &'static Kind, has_lease: bool) -> Self {
-        Self { world, kind, has_lease }
+        Self { world, kind, has_lease, consumer: Mutex::default() }
     }
 
     pub fn alone(&self, work: impl Fn() + Sync) {
@@ -257,18 +269,34 @@ impl Stage {
             Operation::Restore => drop(restore::restore(table, options, &Default::default())?),
             Operation::Read => {
                 let first = self.world.state().model.states.len() - 1;
-                let found = self.read(table)?;
-                let mut state = self.world.state();
-                if !state.model.states[first..].iter().any(|rows| texts(rows) == found) {
-                    state.expect(Err(format!(
-                        "process {} read {found:?}, which the table never held",
-                        process.number
-                    )));
+                self.expect_state(first, &self.read(table)?, "a read");
+                count("reads", 1);
+            }
+            Operation::Stream => {
+                let model = self.world.state().model.clone();
+                let mut consumer = self.consumer.lock().unwrap();
+                if consumer.catch_up(table, options, model.is_by_event_time)? {
+                    self.expect_state(model.states.len() - 1, &consumer.rows(), "the stream");
+                    count("streams caught up", 1);
+                } else {
+                    count("streams told of a gap", 1);
                 }
-                state.count("reads", 1);
+                let repeated = consumer.repeated.take();
+                self.world
+                    .state()
+                    .expect(repeated.map_or(Ok(()), |row| Err(format!("{row} was streamed twice"))));
             }
         }
         Ok(())
+    }
+
+    /// Checks that the table has held `found` at some time since its `first` state.
+    fn expect_state(&self, first: usize, found: &[String], source: &str) {
+        let mut state = self.world.state();
+        if !state.model.states[first..].iter().any(|rows| texts(rows) == found) {
+            let now = texts(state.model.current());
+            state.expect(Err(format!("{source} gave {found:?}, which the table never held; it has {now:?}")));
+        }
     }
 }
 
