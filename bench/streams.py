@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,7 @@ APPENDS = 20
 # As many as a table takes between two compactions by default.
 UPSERTS = 5
 ROWS_PER_UPDATE = 50
+ORDERING = "l_receiptdate"
 NO_SERVICES = {"hoodie.table.services.enabled": "false"}
 LIVE_KEYS = 100_000
 LIVE_COMMITS = 100
@@ -61,23 +63,28 @@ def _appends(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
     return (("insert", rows.slice(start, size)) for start in range(0, rows.num_rows, size))
 
 
-def _upserts(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+def _upserts(rows: pa.Table, is_newer: bool) -> Iterator[tuple[str, pa.Table]]:
     yield "insert", rows
     for first in range(UPSERTS):
         some = rows.take(list(range(first, rows.num_rows, ROWS_PER_UPDATE)))
+        if is_newer:
+            dates = pa.repeat(date(2000 + first, 1, 1), some.num_rows)
+            some = some.set_column(some.column_names.index(ORDERING), ORDERING, dates)
         place = some.column_names.index("l_comment")
         yield "upsert", some.set_column(place, "l_comment", pc.utf8_reverse(some["l_comment"]))
 
 
 def backlog(name: str, scale: float) -> Backlog:
-    commits, table_type = (_appends, "cow") if name == "appends" else (_upserts, "mor")
+    upserts = partial(_upserts, is_newer=name == "upserts")
+    table_type = "cow" if name == "appends" else "mor"
 
     def build(folder: Path) -> None:
         source, staged = workload(APPEND, "zstd", scale).incoming, folder / "commit.parquet"
         write = [str(hoodoo_binary()), "write", str(folder / "table"), str(staged)]
-        write += ["--key", ",".join(KEY_COLUMNS), "--ordering-field", "l_receiptdate"]
+        write += ["--key", ",".join(KEY_COLUMNS), "--ordering-field", ORDERING]
         write += ["--table-type", table_type, *option_flags(NO_SERVICES | {CODEC: "zstd"})]
-        for operation, rows in commits(pq.read_table(source)):
+        every = pq.read_table(source)
+        for operation, rows in _appends(every) if name == "appends" else upserts(every):
             pq.write_table(rows, staged)
             subprocess.run([*write, "--operation", operation], capture_output=True, check=True)
         staged.unlink()
@@ -120,7 +127,7 @@ def _read_all(spark: SparkSession, work: Backlog) -> None:
 
 
 def time_catching_up(scale: float, runs: int) -> Iterator[str]:
-    backlogs = [backlog(name, scale) for name in ("appends", "upserts")]
+    backlogs = [backlog(name, scale) for name in ("appends", "upserts", "corrections")]
     discarding = partial(subprocess.run, stdout=subprocess.DEVNULL, check=True)
     ours = [_median_seconds(partial(discarding, _catch_up(work)), runs) for work in backlogs]
     yield "| Backlog | Rows | hoodoo | Spark | Ratio |\n|---|---|---|---|---|"

@@ -28,6 +28,11 @@ def read(table: Path, *flags: str) -> pa.Table:
     return pa.ipc.open_stream(run("read", table, "--format", "arrow", *flags).stdout).read_all()
 
 
+def stream(table: Path, *flags: str | Path) -> pa.Table:
+    done = run("stream", table, "--until-idle", "--format", "arrow", *flags)
+    return pa.ipc.open_stream(done.stdout).read_all()
+
+
 def verify(table: Path) -> None:
     run("verify", table)
 

@@ -8,11 +8,14 @@ use arrow::compute::filter_record_batch;
 use arrow::compute::kernels::cmp::eq;
 
 use super::budget::Budget;
+use super::labeller::Merging;
 use super::merge::{Output, Stream};
 use super::rules::{Fill, Kind};
+use super::sieve::Measured;
 use super::versions::{OWN_COLUMNS, Versions};
-use super::{SliceReader, blocks, delivered};
+use super::{SliceReader, blocks, decoding, delivered};
 use crate::error::{Context, Result};
+use crate::filter::{Column, Key, Keys};
 use crate::schema::COMMIT_TIME;
 use crate::view::FileSlice;
 
@@ -115,23 +118,72 @@ impl SliceReader {
         self.read_chosen(slice, columns, Chosen::marked(marks).skip(skipped), memory_bytes)
     }
 
-    /// The part of `slice` that decides what the logs of `instant` make of their keys. Where the later version
-    /// always wins whole, that is the instant's own blocks, and its rows come in their order.
-    pub(crate) fn deciding(&self, slice: &FileSlice, instant: &str) -> Result<(Self, FileSlice)> {
-        let merging = self.merging.as_ref().ok();
-        if merging.is_some_and(|it| it.ordering_columns().is_empty() && it.rules.fill == Fill::Nothing) {
-            let blocks = blocks::counted(&self.storage, &self.timeline, slice)?;
-            let own = &blocks[blocks.iter().position(|block| block.instant == instant).unwrap_or(0)..];
-            if !own.is_empty() && own.iter().all(|block| block.instant == instant && !block.is_partial) {
-                let (time, logs) = (instant.to_owned(), slice.logs[own[0].log..].to_vec());
-                let timeline = self.timeline.counting(move |other| other == time);
-                return Ok((
-                    Self { timeline, ..self.clone() },
-                    FileSlice { base: None, logs, ..slice.clone() },
-                ));
+    /// The part of `slice` that decides which records of `instant` win, and its reader.
+    ///
+    /// Where the later version always wins, that is the instant's own blocks. Where their ordering values are
+    /// above the base file's, it is the logs. The part sets the order of the rows, which saved positions rely on.
+    pub(crate) fn deciding(
+        &self,
+        slice: &FileSlice,
+        instant: &str,
+        memory_bytes: u64,
+    ) -> Result<(Self, FileSlice)> {
+        let blocks = blocks::counted(&self.storage, &self.timeline, slice)?;
+        let is_whole = |merging: &&Arc<Merging>| {
+            merging.rules.fill == Fill::Nothing && blocks.iter().all(|block| !block.is_partial)
+        };
+        let wrote_base = slice.base.as_ref().is_some_and(|base| base.instant == instant);
+        let first = blocks.iter().position(|block| block.instant == instant).filter(|_| !wrote_base);
+        let (Some(merging), Some(first)) = (self.merging.as_ref().ok().filter(is_whole), first) else {
+            return Ok((self.clone(), slice.clone()));
+        };
+        let (time, logs) = (instant.to_owned(), FileSlice { base: None, ..slice.clone() });
+        let own = Self { timeline: self.timeline.counting(move |other| other == time), ..self.clone() };
+        let own_logs = FileSlice { logs: slice.logs[blocks[first].log..].to_vec(), ..logs.clone() };
+        let (rules, is_unordered) = (&merging.rules, merging.ordering_columns().is_empty());
+        if is_unordered && blocks[first..].iter().all(|block| block.instant == instant) {
+            return Ok((own, own_logs));
+        }
+        let beats_base = match &rules.ordering_fields[..] {
+            _ if is_unordered || !rules.orders_base => true,
+            [name] if !rules.orders_by_binlog => {
+                let column = Column::find(self.schema.file_schema().fields(), name)?;
+                let greatest = self.greatest_in_base(slice, &column)?;
+                greatest
+                    .map_or(Ok(false), |least| own.are_at_least(&own_logs, &column, &least, memory_bytes))?
+            }
+            _ => false,
+        };
+        Ok((self.clone(), if beats_base { logs } else { slice.clone() }))
+    }
+
+    /// A bound on `column` in the base file, if its footer gives one.
+    fn greatest_in_base(&self, slice: &FileSlice, column: &Column) -> Result<Option<Key>> {
+        let base = self.open_base(slice, &[], Budget::new(0), None)?;
+        let Some(base) = base.filter(|_| !column.data_type.is_floating()) else { return Ok(None) };
+        let measured = Measured::find(base.footer(), &base.conformer, std::slice::from_ref(column))?;
+        let Some(Some(measured)) = measured.first() else { return Ok(None) };
+        let groups = decoding(|| measured.groups(base.footer()))?;
+        let bounds: Option<Vec<_>> = groups.into_iter().map(|group| Some(group.bounds?.1)).collect();
+        Ok(bounds.into_iter().flatten().max())
+    }
+
+    /// Whether no row of `slice` has a value of `column` below `least`.
+    fn are_at_least(
+        &self,
+        slice: &FileSlice,
+        column: &Column,
+        least: &Key,
+        memory_bytes: u64,
+    ) -> Result<bool> {
+        for batch in self.read(slice, &column.path[..1], memory_bytes)? {
+            let values = column.values(batch?.column(0))?;
+            let keys = Keys::of(&values)?;
+            if (0..values.len()).any(|row| values.is_valid(row) && keys.get(row) < *least) {
+                return Ok(false);
             }
         }
-        Ok((self.clone(), slice.clone()))
+        Ok(true)
     }
 
     /// Of the base file, only what decides between versions is read.

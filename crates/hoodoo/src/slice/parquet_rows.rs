@@ -83,6 +83,10 @@ impl ParquetRows {
         })
     }
 
+    pub(super) fn footer(&self) -> &ParquetMetaData {
+        self.metadata.metadata()
+    }
+
     /// Reads only the `chosen` rows of the file, and no row group that has none.
     pub(super) fn choose(&mut self, chosen: &Chosen) {
         let (mut parts, mut first) = (Vec::new(), 0usize);

@@ -72,7 +72,7 @@ pub struct Checkpoint {
     /// The file as this run last read or wrote it.
     content: Option<Bytes>,
     consumer: Option<Consumer>,
-    _lock: Option<File>,
+    _lock: Option<Lock>,
 }
 
 #[derive(Debug)]
@@ -162,14 +162,24 @@ impl Lease {
     }
 }
 
+#[derive(Debug)]
+pub(super) struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing would not release it while a child process still has the file open.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 /// The checkpoint itself is replaced at each save, so the lock is on a file beside it. It ends with the process.
-pub(super) fn lock(folder: &Storage, name: &str) -> Result<Option<File>> {
+pub(super) fn lock(folder: &Storage, name: &str) -> Result<Option<Lock>> {
     let Some(local) = folder.local_folder() else { return Ok(None) };
     let path = local.join(format!(".{name}.lock"));
     let file = create_folder(local).and_then(|()| File::options().create(true).append(true).open(&path));
     let file = file.context(|| format!("cannot create {}", path.display()))?;
     match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
+        Ok(()) => Ok(Some(Lock(file))),
         Err(TryLockError::WouldBlock) => {
             Err(Error::conflict(format!("another run is using {}", folder.uri(name))))
         }

@@ -107,7 +107,7 @@ impl Work {
                 return Ok(deleted(chosen(source, Chosen::all())?, columns, commit));
             }
             Self::Written(source, commit, change) => {
-                let (reader, slice) = source.reader.deciding(&source.slice, commit)?;
+                let (reader, slice) = source.reader.deciding(&source.slice, commit, memory_bytes)?;
                 (reader.written_by(&slice, commit, columns, first, memory_bytes)?, Labels::All(*change))
             }
             Self::Upserted(difference) => {

@@ -107,6 +107,35 @@ fn changes_are_the_same_when_the_keys_do_not_fit_in_memory() {
 }
 
 #[test]
+fn a_logged_record_is_delivered_only_if_it_beats_the_base_file_and_the_earlier_logs() {
+    for version in [6, 9] {
+        let (mut table, id) =
+            (TestTable::mor(version, &columns("id long, ts long")).ordered_by("ts"), file_id(0));
+        table.commit().base("a", &id, json!([[1, 10], [2, 20], [3, 30]])).complete();
+        let mut reader = Reader::caught_up(&table, from(Start::Latest));
+        let mut log = |rows: Value| {
+            table.commit().log("a", &id, rows).complete();
+            sorted(reader.rest(&table))
+        };
+        assert_eq!(log(json!([[1, 15], [2, 15], [3, 30]])), ["1|15", "3|30"]);
+        // From here on, the base file's statistics show that it cannot win.
+        assert_eq!(log(json!([[1, 50], [4, 30]])), ["1|50", "4|30"]);
+        assert_eq!(log(json!([[1, 40], [2, 40]])), ["2|40"]);
+    }
+}
+
+#[test]
+fn scattered_rows_of_a_rewritten_file_are_found_and_resumed() {
+    let some =
+        |step: usize, ts: u32| Value::from_iter((0..3000).step_by(step).map(|id| json!([id, "a", ts, "x"])));
+    let table = created(some(1, 1), &[NO_METADATA]);
+    let mut reader = Reader::caught_up(&table, from(Start::Latest));
+    put(&table, some(3, 2), &[]);
+    let expected = Vec::from_iter((0..3000).step_by(3).map(|id| format!("{id}|a|2|x")));
+    assert_eq!(sorted([reader.take(&table, 401), reader.rest(&table)].concat()), sorted(expected));
+}
+
+#[test]
 fn without_meta_fields_only_new_file_groups_can_be_followed() {
     let mut table = TestTable::cow(9, &columns("id long")).with("hoodie.populate.meta.fields", "false");
     table.commit().base("a", &file_id(0), json!([[1]])).complete();

@@ -100,6 +100,33 @@ fn a_restart_after_any_row_goes_on_with_the_next() {
 }
 
 #[test]
+fn a_restart_does_not_read_what_came_before() {
+    let mut table = cow(9);
+    let small_groups =
+        parquet::file::properties::WriterProperties::builder().set_max_row_group_row_count(Some(2));
+    let four = json!([[1, "x"], [2, "x"], [3, "x"], [4, "x"]]);
+    let commit = table.commit().base("a", &file_id(0), json!([[0, "x"]]));
+    commit.base_with("a", &file_id(1), four, small_groups.build(), None).complete();
+    for start in [Start::Snapshot, Start::Earliest] {
+        let mut reader =
+            Reader::new(Request { query: Query { meta_columns: true, ..Query::default() }, ..from(start) });
+        assert_eq!(reader.take(&table, 3).len(), 3);
+        let paths = table
+            .slices()
+            .into_iter()
+            .map(|slice| table.file(&slice.path(&slice.base.clone().unwrap().name)));
+        let files: Vec<_> = paths.map(|path| (std::fs::read(&path).unwrap(), path)).collect();
+        for (bytes, path) in &files {
+            // The first page of the first row group.
+            std::fs::write(path, [&bytes[..4], &[0xff; 16], &bytes[20..]].concat()).unwrap();
+        }
+        assert!(Reader::new(reader.request.clone()).try_rest(&table, &[]).is_err());
+        assert_eq!(reader.rest(&table).len(), 2);
+        files.iter().for_each(|(bytes, path)| std::fs::write(path, bytes).unwrap());
+    }
+}
+
+#[test]
 fn a_bounded_stream_ends_by_itself_and_resumes_like_any_other() {
     for version in [6, 9] {
         let mut table = cow(version);
