@@ -1,6 +1,7 @@
 //! Time and chance, passed in so that a test can replay them.
 
 use std::fmt::Debug;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -12,6 +13,16 @@ pub trait Clock: Debug + Send + Sync {
     fn now(&self) -> DateTime<Utc>;
     /// Returns once `duration` has passed on this clock.
     fn sleep(&self, duration: Duration);
+}
+
+/// Sleeps for `duration` or until `stop` is set, and says whether to carry on.
+pub(crate) fn rest(clock: &dyn Clock, mut duration: Duration, stop: &AtomicBool) -> bool {
+    while !duration.is_zero() && !stop.load(Ordering::Relaxed) {
+        let step = duration.min(Duration::from_millis(50));
+        clock.sleep(step);
+        duration -= step;
+    }
+    !stop.load(Ordering::Relaxed)
 }
 
 /// The source of file ids and owner tokens.

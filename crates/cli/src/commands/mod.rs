@@ -28,6 +28,8 @@ pub mod cluster;
 mod compact;
 mod consumers;
 mod demo;
+mod ingest;
+mod maintain;
 mod read;
 mod restore;
 mod rollback;
@@ -42,9 +44,11 @@ commands! {
     Cluster => cluster,
     Compact => compact,
     Write => write,
+    Ingest => ingest,
     Read => read,
     Stream => stream,
     Consumers => consumers,
+    Maintain => maintain,
     Clean => clean,
     Archive => archive,
     Rollback => rollback,

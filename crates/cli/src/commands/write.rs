@@ -24,6 +24,18 @@ pub struct Args {
     /// Files, folders or globs; - is standard input
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    write: TableArgs,
+    /// Show the pipeline that would run, and why; write nothing
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+// The flags that `hoodoo ingest` has too.
+#[derive(clap::Args)]
+pub struct TableArgs {
     /// upsert, insert, bulk_insert, delete, insert_overwrite, insert_overwrite_table or delete_partition
     /// [default: upsert, or insert without a key]
     #[arg(long, value_name = "OP")]
@@ -43,11 +55,6 @@ pub struct Args {
     /// The version of a new table [default: 9]
     #[arg(long, value_name = "6|8|9")]
     table_version: Option<String>,
-    /// Show the pipeline that would run, and why; write nothing
-    #[arg(long)]
-    explain: bool,
-    #[command(flatten)]
-    input: InputArgs,
 }
 
 #[derive(Serialize)]
@@ -58,7 +65,7 @@ struct Json<'a> {
 }
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
-    let (options, started) = (args.options(common)?, Instant::now());
+    let (options, started) = (args.write.options(common)?, Instant::now());
     if args.explain {
         let pipeline = write::explain(&args.table, &options)?;
         return if common.json {
@@ -74,6 +81,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     let request = Request {
         progress: Some(Arc::new(move |rows| shown.inc(rows))),
         interrupted: on_interrupt()?,
+        bookmark: None,
         engine: crate::host::engine(),
     };
     let input = match crate::host::with(|host| host.input.take()).flatten() {
@@ -90,8 +98,8 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     }
 }
 
-impl Args {
-    fn options(&self, common: &Common) -> Result<Options> {
+impl TableArgs {
+    pub fn options(&self, common: &Common) -> Result<Options> {
         let mut options = common.options()?;
         for (flag, key, value) in [
             ("--operation", keys::OPERATION, &self.operation),

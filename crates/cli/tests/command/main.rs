@@ -9,6 +9,7 @@ mod maintenance;
 #[cfg(target_os = "linux")]
 mod many_logs;
 mod read;
+mod running;
 mod stream;
 mod verify;
 mod write;

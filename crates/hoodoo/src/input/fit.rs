@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use super::declared::{Declared, type_text};
 use super::names::{self, column_name, within};
 use super::shape::{Column, Columns, Shape, map_of, map_value};
-use super::{NewColumns, Target, avro, user_fields};
+use super::{DELETE_COLUMN, NewColumns, Target, avro, user_fields};
 use crate::error::{Error, Result};
 use crate::options::keys;
 use crate::schema::{META_COLUMNS, OPERATION_COLUMN, TableSchema, default_json};
@@ -23,6 +23,11 @@ pub(super) struct Fitter<'a> {
     declared: Fields,
     new_columns: Option<NewColumns>,
     pub(super) notes: Vec<String>,
+    /// Whether the input is whichever few records have arrived. What is made of a record must then not depend
+    /// on those beside it.
+    pub(super) is_piecemeal: bool,
+    /// Whether [`DELETE_COLUMN`] marks the input's deletes.
+    pub(super) has_deletes: bool,
 }
 
 impl<'a> Fitter<'a> {
@@ -43,7 +48,17 @@ impl<'a> Fitter<'a> {
             }
         };
         let fields = base.as_ref().map_or_else(|| declared.clone(), user_fields);
-        let mut fitter = Self { target, base, is_new, fields, declared, new_columns, notes: Vec::new() };
+        let mut fitter = Self {
+            target,
+            base,
+            is_new,
+            fields,
+            declared,
+            new_columns,
+            notes: Vec::new(),
+            is_piecemeal: false,
+            has_deletes: false,
+        };
         if !is_new && target.only.is_none() {
             fitter.fields = fitter.declare(&fitter.fields.clone(), &fitter.declared.clone(), "")?;
         }
@@ -59,7 +74,10 @@ impl<'a> Fitter<'a> {
     pub(super) fn reads(&self, spelled: &str) -> bool {
         let is_wanted =
             |only: &[String]| only.iter().chain(self.target.required).any(|path| leads(spelled, path));
-        !META_COLUMNS.contains(&names::folded(spelled).as_str()) && self.target.only.is_none_or(is_wanted)
+        let is_mark = self.has_deletes && spelled == DELETE_COLUMN;
+        !is_mark
+            && !META_COLUMNS.contains(&names::folded(spelled).as_str())
+            && self.target.only.is_none_or(is_wanted)
     }
 
     /// Whether the user has chosen the type of the column `name`, and with it any rounding that it needs.
@@ -73,11 +91,13 @@ impl<'a> Fitter<'a> {
         if file.list.is_empty() {
             return Ok(());
         }
+        // Each record that lacks a value is then a bad one, as it would be among others that have it.
+        let is_judged_whole = self.is_new || !self.is_piecemeal;
         let is_given = |path: &&String| file.list.iter().any(|column| leads(&column.spelled, path));
-        if let Some(path) = self.target.required.iter().find(|path| !is_given(path)) {
+        if let Some(path) = self.target.required.iter().find(|path| is_judged_whole && !is_given(path)) {
             return Err(lacks(path, "which is a key, partition or ordering column", file));
         }
-        if !self.is_new && file.list.iter().all(|column| column.expected.is_none()) {
+        if is_judged_whole && !self.is_new && file.list.iter().all(|column| column.expected.is_none()) {
             self.refuse_unless_confirmed("none of the input's columns is one of the table's", file)?;
         }
         let ignores = self.new_columns == Some(NewColumns::Ignore) && !self.fields.is_empty();
@@ -88,7 +108,7 @@ impl<'a> Fitter<'a> {
         }
         let mut needed =
             self.absent(file).filter(|field| !field.is_nullable() && default_json(field).is_none());
-        if let Some(field) = needed.next().filter(|_| !self.is_delete()) {
+        if let Some(field) = needed.next().filter(|_| is_judged_whole && !self.is_delete()) {
             return Err(lacks(field.name(), "which cannot be null", file));
         }
         // An ignored column stays for its note, but what is doubtful about its values is of no interest.
@@ -218,7 +238,8 @@ impl<'a> Fitter<'a> {
                 format!("the input lacks column {meant} and has a new one, {name}, which looks like a typo");
             self.refuse_unless_confirmed(&doubt, input)?;
         }
-        if !self.is_new && matches!(column.shape, Shape::Unknown) {
+        let can_wait = !self.is_new || (self.is_piecemeal && !self.is_required(&name));
+        if can_wait && matches!(column.shape, Shape::Unknown) {
             self.notes
                 .push(format!("left out the new column {name}, which has no values to tell its type by"));
             return Ok(None);

@@ -15,24 +15,29 @@ mod rejects;
 mod settings;
 mod shape;
 mod sources;
+mod spool;
 mod survey;
 mod text;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::{AsArray, BooleanArray, RecordBatch, RecordBatchReader};
 use arrow::datatypes::Fields;
 
 use self::declared::Declared;
 use self::fit::Fitter;
 use self::formats::Context;
+pub(crate) use self::formats::{MAX_RECORD_BYTES, count_lines, json_scan};
 pub use self::names::column_name;
 use self::reading::Assembler;
 pub use self::reading::Batches;
 use self::rejects::Origin;
+pub(crate) use self::rejects::{Address, Place};
 pub use self::rejects::{Fault, Rejects};
 pub use self::settings::{DateOrder, DecimalMark, Format, InputSettings, NewColumns};
+pub(crate) use self::sources::walk;
+pub(crate) use self::spool::{DELETE_COLUMN, Spool, Spooled};
 use crate::error::{Error, Result};
 use crate::options::{Options, keys};
 use crate::schema::TableSchema;
@@ -41,9 +46,12 @@ use crate::schema::TableSchema;
 pub struct Input {
     data: Data,
     settings: InputSettings,
+    /// Those of the run that this input is one of many of.
+    rejects: Option<Rejects>,
 }
 
 enum Data {
+    Spooled(Spooled),
     Files(Vec<PathBuf>),
     Batches(Box<dyn RecordBatchReader + Send>),
 }
@@ -81,20 +89,40 @@ pub struct Opened {
 /// Some rows of an input, at least one.
 #[derive(Clone, Debug)]
 pub struct InputBatch {
-    /// The user's columns of [`TableSchema::file_schema`], then [`TableSchema::path_columns`].
+    /// The user's columns of [`TableSchema::file_schema`], then [`TableSchema::path_columns`]. A change
+    /// stream adds a column that marks its deletes.
     pub rows: RecordBatch,
     origin: Origin,
+}
+
+impl InputBatch {
+    /// True for the rows that delete their key, if the input mixes deletes with upserts.
+    pub(crate) fn deletes(&self) -> Option<&BooleanArray> {
+        let is_marked = self.rows.schema_ref().fields().last()?.metadata().contains_key(DELETE_COLUMN);
+        self.rows.columns().last().filter(|_| is_marked)?.as_boolean_opt()
+    }
 }
 
 impl Input {
     /// Files, folders and glob patterns, in this order. `-` is standard input.
     pub fn files(paths: Vec<PathBuf>, settings: InputSettings) -> Self {
-        Self { data: Data::Files(paths), settings }
+        Self { data: Data::Files(paths), settings, rejects: None }
     }
 
     /// Arrow batches. They are read once, as the write proceeds.
     pub fn batches(reader: impl RecordBatchReader + Send + 'static) -> Self {
-        Self { data: Data::Batches(Box::new(reader)), settings: InputSettings::default() }
+        Self { data: Data::Batches(Box::new(reader)), settings: InputSettings::default(), rejects: None }
+    }
+
+    /// Records that have arrived one by one.
+    pub(crate) fn spooled(spooled: Spooled, settings: InputSettings) -> Self {
+        let format = spooled.content.format.or(settings.format);
+        Self { data: Data::Spooled(spooled), settings: InputSettings { format, ..settings }, rejects: None }
+    }
+
+    /// The same input, with its bad records in the file of `rejects`.
+    pub(crate) fn with_rejects(self, rejects: &Rejects) -> Self {
+        Self { rejects: Some(rejects.clone()), ..self }
     }
 
     /// The same input, read with other settings.
@@ -104,19 +132,31 @@ impl Input {
 
     /// Surveys the input and settles the schema.
     pub fn open(self, target: &Target<'_>) -> Result<Opened> {
-        let Self { data, settings } = self;
+        let Self { data, settings, rejects } = self;
         let existing = target.schema.filter(|schema| !user_fields(schema).is_empty());
-        let declared = settings.schema.as_deref().map(Declared::parse).transpose()?;
+        let spooled = if let Data::Spooled(spooled) = &data { Some(spooled.clone()) } else { None };
+        let mut declared = settings.schema.as_deref().map(Declared::parse).transpose()?;
+        if let Some(spooled) = &spooled {
+            let stored = existing.map(user_fields).unwrap_or_default();
+            declared = spooled.declare(declared, &stored, settings.new_columns);
+        }
         let mut fitter = Fitter::new(existing, declared, settings.new_columns, target)?;
+        let content = spooled.map(|spooled| spooled.content);
+        fitter.is_piecemeal = content.as_ref().is_some_and(|content| content.format.is_some());
+        fitter.has_deletes = content.as_ref().is_some_and(|content| content.has_deletes);
 
-        let rejects = Rejects::new(target, settings.rejects.clone());
-        let context = Arc::new(Context::new(settings, fitter.fields().clone(), target));
+        let rejects = rejects.unwrap_or_else(|| Rejects::new(target.options, settings.rejects.clone()));
+        let rejects = rejects.of_one_write(content);
+        let mut context = Context::new(settings, fitter.fields().clone(), target);
+        context.has_a_record_a_line = fitter.is_piecemeal;
+        let context = Arc::new(context);
         let (columns, feed, mut notes) = match data {
             Data::Files(paths) => {
                 let spill_dir = target.options.given(&keys::SPILL_DIR);
                 let spill_dir = spill_dir.map_or_else(std::env::temp_dir, PathBuf::from);
                 survey::files(sources::find(&paths, &spill_dir)?, &context, &rejects, &fitter)?
             }
+            Data::Spooled(spooled) => survey::files(spooled.sources(), &context, &rejects, &fitter)?,
             Data::Batches(reader) => survey::batches(reader, &context, &fitter)?,
         };
         let (schema, absent) = fitter.fit(&columns)?;

@@ -1,10 +1,11 @@
 //! The second reading: decoded rows become batches in the table's schema.
 
+use std::collections::HashMap;
 use std::iter;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader, StringArray};
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
 use super::cast::{Caster, Failure, placeholders};
 use super::fit::Fitter;
@@ -13,7 +14,7 @@ use super::ordered::{Ordered, Tasks, then};
 use super::rejects::{Rejected, Rejects};
 use super::sources::Source;
 use super::text::Notation;
-use super::{InputBatch, names};
+use super::{DELETE_COLUMN, InputBatch, names};
 use crate::error::{Context as _, Result};
 
 /// What has been surveyed, and is now to be read.
@@ -37,7 +38,7 @@ impl Batches {
         let (assembler, shared) = (Arc::new(assembler), Arc::clone(context));
         let tasks: Tasks<Assembled> = match feed {
             Feed::Batches(reader, notation) => {
-                let decoded = formats::batches(reader, "the input".into(), context);
+                let decoded = formats::batches(reader, "the input".into(), 0, context);
                 then(Ok(decoded), move |rows| assembler.assemble(rows?, &[], notation))
             }
             Feed::Files(files) => Box::new(files.into_iter().flat_map(move |(source, notation)| {
@@ -92,7 +93,13 @@ struct Licence {
 
 impl Assembler {
     pub(super) fn new(fields: Fields, fitter: &Fitter<'_>) -> Self {
-        let read: Fields = fields.iter().filter(|field| fitter.reads(field.name())).cloned().collect();
+        // The metadata tells it from a column that the table has under the same name.
+        let metadata = HashMap::from([(DELETE_COLUMN.to_owned(), String::new())]);
+        let mark = Field::new(DELETE_COLUMN, DataType::Boolean, true).with_metadata(metadata);
+        let mark = fitter.has_deletes.then(|| Arc::new(mark));
+        let read: Fields =
+            fields.iter().filter(|field| fitter.reads(field.name())).chain(&mark).cloned().collect();
+        let fields: Fields = fields.iter().chain(&mark).cloned().collect();
         let licence = |name| Licence { may_round: fitter.is_declared(name), may_lack: fitter.may_lack(name) };
         let licences = read.iter().map(|field| licence(field.name().as_str())).collect();
         Self { schema: Arc::new(Schema::new(fields)), read, licences }

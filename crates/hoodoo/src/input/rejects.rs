@@ -5,6 +5,7 @@ use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrow::array::{Array, BooleanArray, RecordBatch};
@@ -14,9 +15,10 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{InputBatch, Target};
+use super::InputBatch;
+use super::spool::Content;
 use crate::error::{Context, Error, Result};
-use crate::options::keys;
+use crate::options::{Options, keys};
 
 /// How much of a value a message shows.
 const SHOWN_CHARS: usize = 80;
@@ -68,7 +70,7 @@ pub(super) struct Span {
 }
 
 /// One line of the rejects file.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(super) struct Rejected {
     file: String,
     #[serde(flatten)]
@@ -81,9 +83,43 @@ pub(super) struct Rejected {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Place {
+pub(crate) enum Place {
     Line(u64),
     Row(u64),
+    Offset(u64),
+}
+
+impl Place {
+    fn number(self) -> u64 {
+        let (Self::Line(number) | Self::Row(number) | Self::Offset(number)) = self;
+        number
+    }
+
+    pub(crate) fn plus(mut self, count: u64) -> Self {
+        let (Self::Line(number) | Self::Row(number) | Self::Offset(number)) = &mut self;
+        *number += count;
+        self
+    }
+}
+
+/// Where a record stands in its source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    pub(crate) source: Arc<str>,
+    pub(crate) place: Place,
+}
+
+/// The lines or rows of a spool from `first` on, which followed each other in their source.
+pub(super) struct Run {
+    pub(super) first: u64,
+    pub(super) from: Address,
+}
+
+impl Run {
+    /// Whether the spool's line or row `number` continues the run if it comes from `address`.
+    pub(super) fn leads_to(&self, number: u64, address: &Address) -> bool {
+        self.from.source == address.source && self.from.place.plus(number - self.first) == address.place
+    }
 }
 
 impl Rejected {
@@ -105,6 +141,7 @@ impl fmt::Display for Rejected {
         match self.place {
             Place::Line(line) => write!(f, "{}, line {line}", self.file)?,
             Place::Row(row) => write!(f, "{}, row {row}", self.file)?,
+            Place::Offset(offset) => write!(f, "{}, offset {offset}", self.file)?,
         }
         self.column.iter().try_for_each(|column| write!(f, ", column {column}"))?;
         match &self.value {
@@ -164,26 +201,33 @@ fn record(rows: &RecordBatch, row: usize) -> Value {
 }
 
 /// Takes the bad records of one write. Clones share their count and file.
-#[derive(Clone, Debug)]
-pub struct Rejects(Arc<Parts>);
-
-#[derive(Debug)]
-struct Parts {
-    allowed: bool,
-    wanted_path: Option<PathBuf>,
-    written: Mutex<Written>,
+#[derive(Clone)]
+pub struct Rejects {
+    outlet: Arc<Outlet>,
+    count: Arc<AtomicU64>,
+    /// The spool whose lines and rows stand for records from elsewhere.
+    spool: Option<Arc<Content>>,
 }
 
-#[derive(Debug, Default)]
-struct Written {
-    count: u64,
-    file: Option<(File, PathBuf)>,
+struct Outlet {
+    allowed: bool,
+    wanted_path: Option<PathBuf>,
+    file: Mutex<Option<(File, PathBuf)>>,
 }
 
 impl Rejects {
-    pub(super) fn new(target: &Target<'_>, wanted_path: Option<PathBuf>) -> Self {
-        let allowed = target.options.get(&keys::IGNORE_FAILED);
-        Self(Arc::new(Parts { allowed, wanted_path, written: Mutex::default() }))
+    /// How the file is named unless the user names it.
+    pub(crate) const FILE_PREFIX: &str = "hoodoo-rejects-";
+
+    pub(crate) fn new(options: &Options, wanted_path: Option<PathBuf>) -> Self {
+        let outlet =
+            Outlet { allowed: options.get(&keys::IGNORE_FAILED), wanted_path, file: Mutex::default() };
+        Self { outlet: Arc::new(outlet), count: Arc::default(), spool: None }
+    }
+
+    /// The same file, with a count of its own.
+    pub(super) fn of_one_write(self, spool: Option<Arc<Content>>) -> Self {
+        Self { count: Arc::default(), spool, ..self }
     }
 
     /// Fails and names the first of `faults`. Under `write.ignore.failed`, sets their rows aside instead, and
@@ -197,53 +241,87 @@ impl Rejects {
         self.record(rejected).map(|()| rest)
     }
 
+    /// The same for a message that cannot be made a row. Unless it is text, it is kept in hexadecimal.
+    pub(crate) fn refuse(&self, from: &Address, message: &[u8], fault: Fault) -> Result<()> {
+        let record: String = match str::from_utf8(message) {
+            Ok(text) if !text.starts_with('\0') => text.to_owned(),
+            _ => message.iter().map(|byte| format!("{byte:02x}")).collect(),
+        };
+        self.record(vec![Rejected::new(&from.source, from.place, record.into(), fault)])
+    }
+
     /// How many records have been set aside.
     pub fn count(&self) -> u64 {
-        self.written().count
+        self.count.load(Ordering::Relaxed)
     }
 
     /// The file that holds them, if there are any.
     pub fn file(&self) -> Option<PathBuf> {
-        self.written().file.as_ref().map(|(_, path)| path.clone())
+        self.open().as_ref().map(|(_, path)| path.clone())
+    }
+
+    /// Makes that file outlast a power cut.
+    pub(crate) fn sync(&self) -> Result<()> {
+        // A pipe or a terminal cannot be synced.
+        let open = self.open();
+        let mut files = open.iter().filter(|(_, path)| path.is_file());
+        files.try_for_each(|(file, path)| {
+            file.sync_data().context(|| format!("cannot write {}", path.display()))
+        })
     }
 
     /// Fails unless bad records may be set aside.
     pub(super) fn admit(&self, record: &Rejected) -> Result<()> {
         let remedy = "To set bad records aside and write the rest, add -o write.ignore.failed=true.";
-        if self.0.allowed { Ok(()) } else { Err(Error::failed(record).followed_by(remedy)) }
+        match self.outlet.allowed {
+            true => Ok(()),
+            false => Err(Error::failed(self.traced(record.clone())).followed_by(remedy)),
+        }
     }
 
     pub(super) fn record(&self, mut rejected: Vec<Rejected>) -> Result<()> {
         rejected.sort_by_key(|record| record.place);
         let Some(first) = rejected.first() else { return Ok(()) };
         self.admit(first)?;
-        let mut lines = Vec::new();
-        for record in &rejected {
-            serde_json::to_writer(&mut lines, record)?;
+        let (count, mut lines) = (rejected.len() as u64, Vec::new());
+        for record in rejected {
+            serde_json::to_writer(&mut lines, &self.traced(record))?;
             lines.push(b'\n');
         }
-        let written = &mut *self.written();
-        let (file, path) = match &mut written.file {
+        let open = &mut *self.open();
+        let (file, path) = match open {
             Some(open) => open,
             none => none.insert(self.create()?),
         };
         file.write_all(&lines).context(|| format!("cannot write {}", path.display()))?;
-        written.count += rejected.len() as u64;
+        self.count.fetch_add(count, Ordering::Relaxed);
         Ok(())
     }
 
+    /// `record`, with the address that it had before it was spooled.
+    fn traced(&self, record: Rejected) -> Rejected {
+        let (runs, number) =
+            (self.spool.as_ref().map_or(&[][..], |spool| &spool.runs), record.place.number());
+        match runs[..runs.partition_point(|run| run.first <= number)].last() {
+            Some(Run { first, from }) => {
+                Rejected { file: from.source.to_string(), place: from.place.plus(number - first), ..record }
+            }
+            None => record,
+        }
+    }
+
     fn create(&self) -> Result<(File, PathBuf)> {
-        let opened = match &self.0.wanted_path {
+        let opened = match &self.outlet.wanted_path {
             Some(path) => {
                 OpenOptions::new().create(true).append(true).open(path).map(|file| (file, path.clone()))
             }
-            None => (tempfile::Builder::new().prefix("hoodoo-rejects-").suffix(".jsonl").tempfile_in("."))
+            None => (tempfile::Builder::new().prefix(Self::FILE_PREFIX).suffix(".jsonl").tempfile_in("."))
                 .and_then(|file| Ok(file.keep()?)),
         };
         opened.context(|| "cannot make the file for bad records (choose another with --rejects)")
     }
 
-    fn written(&self) -> MutexGuard<'_, Written> {
-        self.0.written.lock().unwrap_or_else(|poison| poison.into_inner())
+    fn open(&self) -> MutexGuard<'_, Option<(File, PathBuf)>> {
+        self.outlet.file.lock().unwrap_or_else(|poison| poison.into_inner())
     }
 }

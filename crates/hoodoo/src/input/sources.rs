@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,9 +27,11 @@ pub(super) struct Source {
     pub(super) name: Arc<str>,
     /// The names and values of the `name=value` folders on its path.
     pub(super) folder_columns: Vec<(String, Option<String>)>,
+    /// The rows in the earlier parts of its spool.
+    pub(super) rows_before: u64,
     path: PathBuf,
     /// A copy of what can be read only once.
-    spooled: Option<Arc<File>>,
+    spooled: Option<Seekable>,
     spill_dir: Arc<Path>,
 }
 
@@ -74,7 +77,8 @@ fn expand(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+/// Adds the input files at any depth of `folder` to `files`.
+pub(crate) fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     let entries = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name())) {
         let entry = entry.map_err(Error::failed)?;
@@ -107,7 +111,8 @@ impl Source {
                 Some(File::open(&path).map_err(Error::from).and_then(|mut it| spool(&mut it, spill_dir)))
             }
         };
-        let spooled = spooled.transpose().context(|| format!("cannot read {name}"))?;
+        let spooled =
+            spooled.map(|file| Seekable::new(file?)).transpose().context(|| format!("cannot read {name}"))?;
         let folders =
             path.parent().into_iter().flatten().filter_map(|folder| folder.to_str()?.split_once('='));
         let decoded = |text| percent_decode_str(text).decode_utf8().map_or(String::from(text), String::from);
@@ -115,14 +120,30 @@ impl Source {
             (decoded(name), (!value.is_empty() && value != NULL_FOLDER).then(|| decoded(value)))
         });
         let folder_columns = folder_columns.collect();
-        Ok(Self { name, folder_columns, path, spooled, spill_dir: Arc::clone(spill_dir) })
+        Ok(Self { name, folder_columns, rows_before: 0, path, spooled, spill_dir: Arc::clone(spill_dir) })
+    }
+
+    /// Some `bytes` of a spool, as a file of their own.
+    pub(super) fn part(
+        name: &Arc<str>,
+        spool: &Arc<File>,
+        bytes: &Range<u64>,
+        rows_before: u64,
+        spill_dir: &Arc<Path>,
+    ) -> Self {
+        let (start, size) = (bytes.start, bytes.end - bytes.start);
+        Self {
+            name: Arc::clone(name),
+            folder_columns: Vec::new(),
+            rows_before,
+            path: PathBuf::new(),
+            spooled: Some(Seekable { file: Arc::clone(spool), start, size, position: 0 }),
+            spill_dir: Arc::clone(spill_dir),
+        }
     }
 
     fn stored(&self) -> Result<Seekable> {
-        Seekable::new(match &self.spooled {
-            Some(file) => Arc::clone(file),
-            None => Arc::new(File::open(&self.path)?),
-        })
+        self.spooled.clone().map_or_else(|| Seekable::new(Arc::new(File::open(&self.path)?)), Ok)
     }
 
     /// The content, decompressed.
@@ -165,13 +186,14 @@ fn spool(content: &mut dyn Read, folder: &Path) -> Result<Arc<File>> {
 #[derive(Clone, Debug)]
 pub(super) struct Seekable {
     file: Arc<File>,
+    start: u64,
     size: u64,
     position: u64,
 }
 
 impl Seekable {
     fn new(file: Arc<File>) -> Result<Self> {
-        Ok(Self { size: file.metadata()?.len(), file, position: 0 })
+        Ok(Self { size: file.metadata()?.len(), file, start: 0, position: 0 })
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -184,7 +206,7 @@ impl Seekable {
 
     fn decompressed(&self) -> Result<Option<Box<dyn Read + Send>>> {
         let mut magic = [0; 4];
-        self.file.read_at(&mut magic, 0)?;
+        self.file.read_at(&mut magic, self.start)?;
         Ok(match magic {
             [0x1F, 0x8B, ..] => Some(Box::new(MultiGzDecoder::new(self.at(0)))),
             // The second is a skippable frame, with which parallel compressors start.
@@ -198,7 +220,8 @@ impl Seekable {
 
 impl Read for Seekable {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.position)?;
+        let length = self.size.saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        let count = self.file.read_at(&mut buffer[..length], self.start.saturating_add(self.position))?;
         self.position += count as u64;
         Ok(count)
     }

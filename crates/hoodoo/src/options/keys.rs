@@ -303,6 +303,37 @@ options! {
         /// A clustering is due after this many commits since the last one.
         CLUSTERING_COMMITS: usize = "4", [("clustering.delta_commits", Count), ("hoodie.clustering.inline.max.commits", Count), ("hoodie.clustering.async.max.commits", Count)];
     }
+    "Ingestion" {
+        /// A record is committed at most this long after it arrived. `--interval` sets it.
+        INGEST_INTERVAL: Duration = "10", [("hoodoo.ingest.interval", SECONDS)];
+        /// A batch is committed sooner once it has this much input. `--batch-size` sets it.
+        INGEST_BYTES: u64 = "256MiB", [("hoodoo.ingest.batch.size", BYTES)];
+        /// Or this many records. Files and Arrow batches are not split. `--batch-records` sets it.
+        INGEST_RECORDS: u64, [("hoodoo.ingest.batch.records", Count), ("hoodie.streamer.kafka.source.maxEvents", Count), ("hoodie.deltastreamer.kafka.source.maxEvents", Count)];
+        /// How long a batch that meets other writers is tried again.
+        INGEST_RETRY_WAIT: Duration = "600", [("hoodoo.ingest.retry.wait", SECONDS)];
+        /// How long to wait for the schema registry, and for Kafka at the start or under `--until-idle`.
+        INGEST_SOURCE_WAIT: Duration = "30", [("hoodoo.ingest.source.wait", SECONDS)];
+        /// Whether offsets that Kafka no longer has are an error. If not, the earliest that are left come next.
+        INGEST_FAIL_ON_LOSS: bool = "true", [("hoodoo.ingest.fail.on.data.loss", Flag), ("hoodie.streamer.source.kafka.enable.failOnDataLoss", Flag)];
+        /// A file in a watched folder is taken once it has not changed for this long.
+        INGEST_SETTLE: Duration = "2", [("hoodoo.ingest.folder.settle", SECONDS)];
+        /// What the commits call a source folder or table. By default, its absolute path or URL.
+        INGEST_SOURCE_NAME: String, [("hoodoo.ingest.source.name", Text)];
+    }
+    "Unattended maintenance" {
+        /// The time from the start of one round of `hoodoo maintain` to the next. `--interval` sets it.
+        MAINTAIN_INTERVAL: Duration = "60", [("hoodoo.maintain.interval", SECONDS)];
+        /// The services that it runs. `--services` sets it.
+        MAINTAIN_SERVICES: String = "compact,cluster,clean,archive", [("hoodoo.maintain.services", Text)];
+        /// About how much it rewrites in a round, in all tables together. By default, or at 0, there is no limit.
+        /// `--budget` sets it.
+        MAINTAIN_BUDGET: u64, [("hoodoo.maintain.budget", BYTES)];
+        /// The same for a second. `--rate` sets it.
+        MAINTAIN_RATE: u64, [("hoodoo.maintain.rate", BYTES)];
+        /// After this long without a commit, a table is compacted and clustered though no trigger has fired.
+        MAINTAIN_QUIET: Duration = "3600", [("hoodoo.maintain.quiet.after", SECONDS)];
+    }
     "Output files" {
         /// The codec of new files. By default, that of the files they replace.
         CODEC: String, [("hoodie.parquet.compression.codec", CODECS), ("parquet.compression", CODECS)];

@@ -1,18 +1,20 @@
 //! Settings under Hudi's own names, checked as they are given.
 
 mod foreign;
+mod kafka;
 pub mod keys;
 mod kind;
 mod portable;
 pub(crate) mod storage;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use hoodoo_format::properties::Properties;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::foreign::Source;
+use self::kafka::KafkaOptions;
 use self::keys::{Key, SECTIONS};
 use self::kind::Value;
 pub(crate) use self::portable::Portable;
@@ -25,7 +27,7 @@ const MEMORY_PER_THREAD: u64 = 32 << 20;
 
 /// The options that were given. The last value given for one wins.
 #[derive(Clone, Debug, Default)]
-pub struct Options(HashMap<&'static str, Value>, StorageOptions);
+pub struct Options(HashMap<&'static str, Value>, StorageOptions, KafkaOptions);
 
 impl Options {
     /// Sets the option that has `key` as one of its names. An empty value brings back the default.
@@ -49,6 +51,18 @@ impl Options {
 
     pub(crate) fn storage(&self) -> &StorageOptions {
         &self.1
+    }
+
+    /// The `kafka.*` options, without that prefix.
+    pub(crate) fn kafka(&self) -> &BTreeMap<String, String> {
+        &self.2.0
+    }
+
+    /// These options, and those of `defaults` that they do not give.
+    pub(crate) fn over(mut self, mut defaults: Self) -> Self {
+        defaults.0.extend(self.0);
+        self.0 = defaults.0;
+        self
     }
 
     /// Sets every option in a Java properties file.
@@ -99,6 +113,9 @@ impl Options {
         let key = key.strip_prefix("properties.").unwrap_or(key);
         if storage::claims(key) {
             return self.set_storage(key, value);
+        }
+        if self.2.set(key, value) {
+            return Ok(());
         }
         foreign::refuse(key, value)?;
         let found = SECTIONS.iter().flat_map(|(_, specs)| *specs).find_map(|spec| {

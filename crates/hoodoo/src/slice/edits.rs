@@ -15,6 +15,9 @@ use super::{SliceReader, blocks};
 use crate::error::{Context, Result};
 use crate::view::FileSlice;
 
+/// An incoming row has no file yet. With this in place of a file name, it deletes its key.
+pub(crate) const DELETE_MARK: &str = "/deleted";
+
 /// What a writer means by its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Intent {

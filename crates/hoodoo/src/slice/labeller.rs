@@ -13,14 +13,16 @@ use hoodoo_format::config::TableConfig;
 use hoodoo_format::log::Delete;
 use hoodoo_format::wrapped::Wrapped;
 
-use super::edits::Intent;
+use super::edits::{DELETE_MARK, Intent};
 use super::merge::Job;
 use super::ordering::Ordering;
 use super::rules::{Fill, Kind, Rules};
 use super::versions::{FIRST_LOG_POSITION, Labels, OWN_COLUMNS, Versions, gap_masks};
 use crate::error::{Error, Result};
 use crate::keys::spell_record_keys;
-use crate::schema::{Conformer, OPERATION_COLUMN, RECORD_KEY, convert, default_values, field_path};
+use crate::schema::{
+    Conformer, FILE_NAME, OPERATION_COLUMN, RECORD_KEY, convert, default_values, field_path,
+};
 
 /// A field, perhaps inside structs: the position at each level.
 #[derive(Clone, Debug)]
@@ -116,8 +118,9 @@ impl Labeller {
         let is_log = source != Source::Base;
         let ordering = merging.ordering_fields.iter().filter(|_| is_log || merging.rules.orders_base);
         let flags = merging.delete_flags.iter().map(|(path, _)| path).filter(|_| is_log);
+        let mark = matches!(source, Source::Change(_)).then(|| Path(vec![FILE_NAME]));
         let mut columns = wanted.to_vec();
-        for path in merging.key.iter().map(|(_, path)| path).chain(ordering).chain(flags) {
+        for path in merging.key.iter().map(|(_, path)| path).chain(ordering).chain(flags).chain(&mark) {
             if !columns.contains(&path.0[0]) {
                 columns.push(path.0[0]);
             }
@@ -171,6 +174,13 @@ impl Labeller {
         for (path, marker) in merging.delete_flags.iter().filter(|_| source != Source::Base) {
             let Some(flags) = self.field(&values, path)? else { continue };
             let marked = eq(&convert(&flags, &DataType::Utf8)?, &StringArray::new_scalar(marker))?;
+            true_rows(&marked).for_each(|row| kinds[row] = Kind::FlaggedDelete as u8);
+        }
+        if source == Source::Change(Intent::Upsert)
+            && let Some(marks) =
+                self.field(&values, &Path(vec![FILE_NAME]))?.filter(|it| it.null_count() < rows)
+        {
+            let marked = eq(&marks, &StringArray::new_scalar(DELETE_MARK))?;
             true_rows(&marked).for_each(|row| kinds[row] = Kind::FlaggedDelete as u8);
         }
         let ordering = if source == Source::Change(Intent::Remove) {

@@ -35,7 +35,7 @@ use self::blocks::Counted;
 use self::budget::Budget;
 pub(crate) use self::budget::{cuts, row_weights};
 pub(crate) use self::chosen::{Chosen, is_at};
-pub(crate) use self::edits::{Changes, Edits, Effect, Folded, Intent};
+pub(crate) use self::edits::{Changes, DELETE_MARK, Edits, Effect, Folded, Intent};
 use self::labeller::{Labeller, Merging, Source};
 use self::logs::LogReader;
 use self::merge::{Job, Merger, Output, Stream};

@@ -118,6 +118,9 @@ impl<'a> Attempt<'a> {
                 }
                 None if self.pipeline.operation == Operation::InsertOverwriteTable
                     && rejects.count() == 0 => {}
+                None if self.request.bookmark.is_some() => {
+                    (report.rejected, report.rejects_file) = (rejects.count(), rejects.file());
+                }
                 None => {
                     return Ok(Report { rejected: rejects.count(), rejects_file: rejects.file(), ..report });
                 }
@@ -133,6 +136,7 @@ impl<'a> Attempt<'a> {
                 let registration = Registration::new(locked.table(), self.options.given(&keys::CLIENT_ID))?;
                 report.pipeline.client_id = Some(client.insert(registration).id.clone());
             }
+            self.check_bookmark(&locked)?;
             self.catch_up(&mut locked, &schema)?;
             let ready = self.pool.install(|| self.prepare(schema.clone()))?;
             let inflight = self.begin(&mut locked)?;
@@ -155,6 +159,13 @@ impl<'a> Attempt<'a> {
         report.retries = retries.used;
         rejects.inspect(|rejects| (report.rejected, report.rejects_file) = (rejects.count(), rejects.file()));
         Ok(report)
+    }
+
+    pub fn check_bookmark(&self, locked: &Locked) -> Result<()> {
+        self.request
+            .bookmark
+            .iter()
+            .try_for_each(|bookmark| bookmark.check(locked.table(), locked.timeline()))
     }
 
     /// Refuses what cannot be kept right, before the lock is waited for.

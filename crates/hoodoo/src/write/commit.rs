@@ -56,6 +56,7 @@ impl Attempt<'_> {
         };
         let mut setback = None;
         let check = |locked: &Locked, _: &_| {
+            self.check_bookmark(locked)?;
             setback = change.check(locked, can_defer)?;
             if let Some(index) = ready.index.as_ref().filter(|_| setback.is_none()) {
                 setback = match index.check_before_commit(locked.timeline()) {
@@ -67,7 +68,11 @@ impl Attempt<'_> {
                 .as_ref()
                 .map_or_else(|| change.take_from_plans(locked), |setback| Err(setback.error.clone()))
         };
-        match pool.install(|| inflight.commit(&change.record(), update, check)) {
+        let mut record = change.record();
+        record
+            .extra_metadata
+            .extend(self.request.bookmark.iter().flat_map(|bookmark| bookmark.entries(table)));
+        match pool.install(|| inflight.commit(&record, update, check)) {
             Outcome::Committed => {}
             Outcome::Refused(inflight, error) => {
                 let error = inflight.fail(PlanFate::Drop, error);

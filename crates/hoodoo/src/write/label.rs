@@ -10,7 +10,8 @@ use crate::error::Result;
 use crate::input::{Fault, InputBatch, Rejects};
 use crate::keys::{KeyGenerator, Partitions, row_numbers};
 use crate::merge::INSERT;
-use crate::schema::{META_COLUMNS, PARTITION_PATH, field_path};
+use crate::schema::{FILE_NAME, META_COLUMNS, PARTITION_PATH, field_path};
+use crate::slice::DELETE_MARK;
 
 /// Rows in the file's schema, with the partition of each.
 pub(super) struct Labelled {
@@ -35,7 +36,9 @@ impl Labeller<'_> {
     pub fn label(&self, mut batch: InputBatch, first_row: u64) -> Result<Labelled> {
         let mut labels = self.generator.label(&batch.rows, self.instant, first_row)?;
         let bad_keys = labels.bad_rows.iter().map(|bad| (bad.row, bad.column.as_str(), bad.problem.as_str()));
-        let mut faults: Vec<_> = bad_keys.chain(self.unordered_rows(&batch.rows)).collect();
+        let is_delete = |row| batch.deletes().is_some_and(|marks| marks.is_valid(row) && marks.value(row));
+        let unordered = self.unordered_rows(&batch.rows).filter(|&(row, ..)| !is_delete(row));
+        let mut faults: Vec<_> = bad_keys.chain(unordered).collect();
         if !faults.is_empty() {
             faults.sort_by_key(|&(row, ..)| row);
             faults.dedup_by_key(|&mut (row, ..)| row);
@@ -58,6 +61,10 @@ impl Labeller<'_> {
         }
         if self.is_changelog {
             columns.push(Arc::new(StringArray::new_repeated(INSERT, count)));
+        }
+        if let Some(marks) = batch.deletes() {
+            let names = marks.iter().map(|mark| (mark == Some(true)).then_some(DELETE_MARK));
+            columns[FILE_NAME] = Arc::new(StringArray::from_iter(names));
         }
         // Partition columns that only the paths hold come last, and are left off.
         columns.extend(batch.rows.columns().iter().take(self.schema.fields().len() - columns.len()).cloned());

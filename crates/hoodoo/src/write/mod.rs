@@ -25,6 +25,7 @@ mod services;
 mod stages;
 mod upsert;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
@@ -32,11 +33,13 @@ use std::thread::JoinHandle;
 use self::location::Location;
 pub use self::pipeline::{Operation, Pipeline, Route, Service, Services, Tasks, Timing};
 pub use self::report::{Report, ServiceReport};
+pub(crate) use self::services::writes_since_clustering;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::input::Input;
 use crate::options::Options;
 use crate::table::Table;
+use crate::timeline::Timeline;
 
 /// What a caller controls beside the [`Options`].
 #[derive(Clone, Default)]
@@ -47,6 +50,17 @@ pub struct Request {
     pub engine: Option<Arc<dyn Engine>>,
     /// Set this from another thread to make the write roll back and fail.
     pub interrupted: Arc<AtomicBool>,
+    /// How far the input's source has been read. With one, the write commits even if it has no rows.
+    pub bookmark: Option<Arc<dyn Bookmark>>,
+}
+
+/// A position in a source, which is stored if and only if the rows before it are.
+pub trait Bookmark: Send + Sync {
+    /// What to add to the commit's extra metadata.
+    fn entries(&self, table: &Table) -> BTreeMap<String, String>;
+
+    /// Called under the lock, last just before the commit. An error undoes the write.
+    fn check(&self, table: &Table, timeline: &Timeline) -> Result<()>;
 }
 
 /// Writes `input` into the table at `location`, which is created if there is none, and waits for the services.
@@ -87,6 +101,22 @@ pub fn explain(location: &str, options: &Options) -> Result<Pipeline> {
     run::Resolved::new(&Location::find(location, options)?, options).map(|resolved| resolved.pipeline)
 }
 
+/// The same, through `table` if that is open already.
+pub(crate) fn pipeline_for(location: &str, table: Option<&Table>, options: &Options) -> Result<Pipeline> {
+    match table {
+        Some(table) => Ok(run::Resolved::new(&Location::Table(table.clone()), options)?.pipeline),
+        None => explain(location, options),
+    }
+}
+
+/// The table at `location`, unless a write would have to create it.
+pub(crate) fn existing(location: &str, options: &Options) -> Result<Option<Table>> {
+    Ok(match Location::find(location, options)? {
+        Location::Table(table) => Some(table),
+        Location::Vacant(_) => None,
+    })
+}
+
 /// A write that readers already see. Dropping it leaves its services running.
 #[must_use = "call finish before the process ends, or the next run must recover the services"]
 pub struct Committed {
@@ -98,6 +128,11 @@ impl Committed {
     /// The write, and its synchronous services.
     pub fn report(&self) -> &Report {
         &self.report
+    }
+
+    /// Whether [`Self::finish`] would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.background.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
     /// Waits for the asynchronous services, and adds them to the report.

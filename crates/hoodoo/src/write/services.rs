@@ -139,7 +139,7 @@ fn mode(schedule: bool, execute: Timing) -> Option<Mode> {
 }
 
 /// The completed writes after the last clustering, be that pending or done.
-fn writes_since_clustering(timeline: &Timeline) -> Result<usize> {
+pub(crate) fn writes_since_clustering(timeline: &Timeline) -> Result<usize> {
     let mut count = 0;
     for entry in timeline.entries().iter().rev() {
         if entry.requested_as == Action::Clustering || timeline.clustering_plan(entry)?.is_some() {

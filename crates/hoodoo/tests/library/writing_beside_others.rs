@@ -336,7 +336,7 @@ fn an_interrupted_write_rolls_back() {
     let request = Request {
         progress: Some(Arc::new(move |_| flag.store(true, Ordering::SeqCst))),
         interrupted,
-        engine: None,
+        ..Request::default()
     };
     let error = write::write(table.location(), input(json!([[4, "c", 1, "four"]])), &options(&[]), &request)
         .unwrap_err();

@@ -19,7 +19,7 @@ use crate::input::rejects::{Fault, Origin, Places, Rejected, Span};
 use crate::input::sources::Source;
 
 /// The size of the longest record of CSV or JSON.
-const MAX_RECORD_BYTES: usize = 16 << 20;
+pub(crate) const MAX_RECORD_BYTES: usize = 16 << 20;
 /// How much of a file shows its layout.
 const HEAD_BYTES: usize = 512 << 10;
 
@@ -134,7 +134,7 @@ pub(super) struct Broken {
 }
 
 /// How many lines end in `text`, with LF, CRLF or CR.
-pub(super) fn count_lines(text: &[u8]) -> u64 {
+pub(crate) fn count_lines(text: &[u8]) -> u64 {
     memchr2_iter(b'\n', b'\r', text)
         .filter(|&at| text[at] == b'\n' || text.get(at + 1) != Some(&b'\n'))
         .count() as u64

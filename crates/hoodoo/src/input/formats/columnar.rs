@@ -20,6 +20,7 @@ type Reader = Box<dyn RecordBatchReader + Send>;
 pub(super) struct Ipc {
     reader: Reader,
     name: Arc<str>,
+    rows_before: u64,
     context: Arc<Context>,
 }
 
@@ -29,7 +30,7 @@ impl Ipc {
             true => Box::new(FileReader::try_new_buffered(source.seekable()?, None)?),
             false => Box::new(StreamReader::try_new_buffered(source.stream()?, None)?),
         };
-        Ok(Self { reader, name: Arc::clone(&source.name), context })
+        Ok(Self { reader, name: Arc::clone(&source.name), rows_before: source.rows_before, context })
     }
 }
 
@@ -40,13 +41,18 @@ impl File for Ipc {
     }
 
     fn read(self: Box<Self>, _: &Fields) -> Result<Tasks<Decoded>> {
-        Ok(batches(self.reader, self.name, &self.context))
+        Ok(batches(self.reader, self.name, self.rows_before, &self.context))
     }
 }
 
 /// A task for each piece of each batch, so that the casts run in parallel.
-pub(in crate::input) fn batches(reader: Reader, name: Arc<str>, context: &Context) -> Tasks<Decoded> {
-    let (batch_bytes, mut rows_before) = (context.batch_bytes, 0);
+pub(in crate::input) fn batches(
+    reader: Reader,
+    name: Arc<str>,
+    mut rows_before: u64,
+    context: &Context,
+) -> Tasks<Decoded> {
+    let batch_bytes = context.batch_bytes;
     let pieces = reader.flat_map(move |rows| match rows {
         Ok(rows) => pieces(&rows, batch_bytes).into_iter().map(Ok).collect(),
         Err(error) => vec![Err(error)],

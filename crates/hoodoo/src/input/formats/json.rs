@@ -38,8 +38,8 @@ impl Json {
         most_records: usize,
         work: impl Fn(Sorter<'_>, Records<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Tasks<T> {
-        let Self { text, name, .. } = self;
-        let (is_by_line, mut is_in_array) = (is_by_line(text.head()), false);
+        let Self { text, name, context } = self;
+        let (is_by_line, mut is_in_array) = (context.has_a_record_a_line || is_by_line(text.head()), false);
         let cut = move |text: &[u8], is_last| match is_by_line {
             true => Ok(lines(text, is_last, most_records)),
             false => values(text, is_last, most_records, &mut is_in_array),

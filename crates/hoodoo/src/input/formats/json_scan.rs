@@ -11,7 +11,7 @@ use crate::input::text::is_plain_number;
 use crate::schema::MAX_DEPTH;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Null,
     /// A number, `true` or `false`.
     Bare,
@@ -31,26 +31,26 @@ struct Token {
 
 /// The tokens of the last value read. An object is followed by each key and its value in turn.
 #[derive(Default)]
-pub(super) struct Tape {
+pub(crate) struct Tape {
     tokens: Vec<Token>,
     unescaped: Vec<String>,
 }
 
 /// A value on a tape.
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
+pub(crate) struct Node<'a> {
     tape: &'a Tape,
     source: &'a str,
     at: usize,
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn kind(self) -> Kind {
+    pub(crate) fn kind(self) -> Kind {
         self.tape.tokens[self.at].kind
     }
 
     /// A string's value, or anything else as it was written.
-    pub(super) fn text(self) -> &'a str {
+    pub(crate) fn text(self) -> &'a str {
         match &self.tape.tokens[self.at] {
             Token { unescaped: Some(at), .. } => &self.tape.unescaped[*at],
             Token { kind: Kind::String, bytes, .. } => &self.source[bytes.start + 1..bytes.end - 1],
@@ -58,7 +58,18 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn items(self) -> impl Iterator<Item = Self> {
+    /// The value as it was written, quotes included.
+    pub(crate) fn json(self) -> &'a str {
+        &self.source[self.tape.tokens[self.at].bytes.clone()]
+    }
+
+    /// An object's member, unless it is null.
+    pub(crate) fn get(self, name: &str) -> Option<Self> {
+        let mut members = (self.kind() == Kind::Object).then(|| self.members())?;
+        members.find(|(key, value)| *key == name && value.kind() != Kind::Null).map(|(_, value)| value)
+    }
+
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
         let (mut at, end) = (self.at + 1, self.tape.tokens[self.at].next);
         std::iter::from_fn(move || {
             let item = (at < end).then_some(Self { at, ..self })?;
@@ -67,7 +78,7 @@ impl<'a> Node<'a> {
         })
     }
 
-    pub(super) fn members(self) -> impl Iterator<Item = (&'a str, Self)> {
+    pub(crate) fn members(self) -> impl Iterator<Item = (&'a str, Self)> {
         let mut items = self.items();
         std::iter::from_fn(move || Some((items.next()?.text(), items.next()?)))
     }
@@ -75,7 +86,7 @@ impl<'a> Node<'a> {
 
 impl Tape {
     /// The value with which `source` starts, and the length of its text.
-    pub(super) fn read<'a>(&'a mut self, source: &'a str) -> Result<(Node<'a>, usize), Fault> {
+    pub(crate) fn read<'a>(&'a mut self, source: &'a str) -> Result<(Node<'a>, usize), Fault> {
         self.tokens.clear();
         self.unescaped.clear();
         let mut reader = Reader { tape: self, source, at: 0 };
@@ -85,7 +96,7 @@ impl Tape {
     }
 
     /// The same, for a text that must hold nothing more.
-    pub(super) fn read_all<'a>(&'a mut self, source: &'a str) -> Result<Node<'a>, Fault> {
+    pub(crate) fn read_all<'a>(&'a mut self, source: &'a str) -> Result<Node<'a>, Fault> {
         match self.read(source)? {
             (node, length) if source[length..].trim_ascii().is_empty() => Ok(node),
             (_, length) => Err(expected("nothing more", source, length)),

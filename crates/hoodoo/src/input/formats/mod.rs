@@ -8,13 +8,14 @@ mod csv_layout;
 mod csv_scan;
 mod json;
 mod json_columns;
-mod json_scan;
+pub(crate) mod json_scan;
 mod parquet;
 
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 
+pub(crate) use self::chunks::{MAX_RECORD_BYTES, count_lines};
 pub(super) use self::columnar::batches;
 pub(super) use self::json_columns::nested_from_json;
 use super::ordered::Tasks;
@@ -37,6 +38,8 @@ pub(super) struct Context {
     pub(super) threads: usize,
     pub(super) batches_ahead: usize,
     batch_bytes: usize,
+    /// Whether JSON is known to be laid out so, however damaged its first records are.
+    pub(super) has_a_record_a_line: bool,
 }
 
 impl Context {
@@ -48,7 +51,15 @@ impl Context {
         let task_bytes = usize::try_from(target.memory_bytes).unwrap_or(usize::MAX) / (3 * threads);
         let batch_bytes = (task_bytes / 4).clamp(64 << 10, 2 << 20);
         let batches_ahead = (task_bytes / batch_bytes / 2).clamp(1, 8);
-        Self { settings, known, expected_names, threads, batches_ahead, batch_bytes }
+        Self {
+            settings,
+            known,
+            expected_names,
+            threads,
+            batches_ahead,
+            batch_bytes,
+            has_a_record_a_line: false,
+        }
     }
 }
 

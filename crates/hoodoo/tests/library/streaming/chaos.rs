@@ -16,6 +16,7 @@ use hoodoo::{ErrorKind, Result, Table};
 use hoodoo_testkit::{TestTable, json, row_texts};
 use serde_json::Value;
 
+use super::ingester::Ingester;
 use super::*;
 use crate::runs::{NO_WAIT, mode};
 use crate::writes::*;
@@ -33,7 +34,7 @@ pub(super) trait Follower: Send {
 
 /// Each is made while the table has only its first rows, and must start with them.
 fn followers(table: &Table, rng: &mut Rng) -> Vec<Box<dyn Follower>> {
-    vec![Box::new(Consumer::new(table, rng.u8(..4) > 0))]
+    vec![Box::new(Consumer::new(table, rng.u8(..4) > 0)), Box::new(Ingester::new(table, rng))]
 }
 
 /// What the writers did, in rows of [`COLUMNS`].

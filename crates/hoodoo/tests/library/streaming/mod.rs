@@ -3,6 +3,7 @@
 mod changes;
 mod chaos;
 mod following;
+mod ingester;
 mod maintenance;
 mod recording;
 
