@@ -58,6 +58,14 @@ def _commits(table: Path) -> list[Path]:
     return sorted(table.glob(".hoodie/timeline/*_*.*commit"))
 
 
+def _without_views(rows: pa.Table) -> pa.Table:
+    """pyarrow cannot take rows from a column of string views."""
+    fields = (
+        it.with_type(pa.string()) if it.type == pa.string_view() else it for it in rows.schema
+    )
+    return rows.cast(pa.schema(fields))
+
+
 def _appends(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
     size = -(-rows.num_rows // (APPENDS + 1))
     return (("insert", rows.slice(start, size)) for start in range(0, rows.num_rows, size))
@@ -83,7 +91,7 @@ def backlog(name: str, scale: float) -> Backlog:
         write = [str(hoodoo_binary()), "write", str(folder / "table"), str(staged)]
         write += ["--key", ",".join(KEY_COLUMNS), "--ordering-field", ORDERING]
         write += ["--table-type", table_type, *option_flags(NO_SERVICES | {CODEC: "zstd"})]
-        every = pq.read_table(source)
+        every = _without_views(pq.read_table(source))
         for operation, rows in _appends(every) if name == "appends" else upserts(every):
             pq.write_table(rows, staged)
             subprocess.run([*write, "--operation", operation], capture_output=True, check=True)
