@@ -82,11 +82,13 @@ def assert_each_engine_updates_the_others_rows(unwritten, options):
 
 @pytest.mark.parametrize("generator", GENERATORS)
 @pytest.mark.parametrize("version", [9])
+@pytest.mark.long
 def test_keys_and_partition_paths_are_javas(unwritten, generator):
     javas, ours = assert_each_engine_updates_the_others_rows(unwritten, GENERATORS[generator])
     assert_same_rows(keys(ours), keys(javas))
 
 
+@pytest.mark.long
 def test_t7_one_key_field_under_the_complex_generator_doubles_no_row(unwritten, version):
     javas, _ = assert_each_engine_updates_the_others_rows(unwritten, {PARTITION: "part,flag"})
     assert ("id:42" if version == 9 else "42") in keys(javas)["_hoodie_record_key"].to_pylist()

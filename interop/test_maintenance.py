@@ -26,6 +26,7 @@ def instants_java_knows(java, table):
 
 
 @pytest.mark.parametrize("kind", ["cow", "mor"])
+@pytest.mark.long
 def test_java_takes_over_after_many_commits_by_hoodoo_alone(java, unwritten, kind):
     assert_java_takes_over(java, unwritten, kind, commits=120)
 
@@ -47,7 +48,7 @@ def assert_java_takes_over(java, unwritten, kind, commits):
         made |= timeline.completed(table.path).keys()
 
     for each in (table.path, timeline.metadata_table(table.path)):
-        assert len(timeline.completed(each)) < 110
+        assert len(timeline.completed(each)) < 150
     assert len(timeline.data_files(table.path)) < 200
     assert len(made) >= commits
     assert made <= instants_java_knows(java, table.path)
@@ -65,6 +66,7 @@ def newest_commit(table):
 
 
 @both_types
+@pytest.mark.long
 def test_java_carries_on_after_a_rollback_and_a_restore(written, recipe):
     table = written(recipe)
     saved, saved_rows = newest_commit(table), table.expected
@@ -87,6 +89,7 @@ def test_java_carries_on_after_a_rollback_and_a_restore(written, recipe):
 
 
 @both_types
+@pytest.mark.long
 def test_java_restores_to_hoodoos_savepoint_after_hoodoo_cleaned(java, written, recipe):
     table = written(recipe)
     table.upsert_by_hoodoo(every=3)

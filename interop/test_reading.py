@@ -7,6 +7,7 @@ from interop import hoodoo, recipes, sample
 
 
 @pytest.mark.parametrize("version", [9])
+@pytest.mark.long
 def test_logs_change_the_same_copies_of_a_repeated_key(java, unwritten):
     table = unwritten(recipes.MERGE_ON_READ)
     rows = sample.rows(range(10))
@@ -22,6 +23,7 @@ def test_logs_change_the_same_copies_of_a_repeated_key(java, unwritten):
 
 
 @pytest.mark.parametrize("version", [9])
+@pytest.mark.long
 def test_spark_opens_exported_parquet(java, written, tmp_path):
     table, exported = written(recipes.every_type), tmp_path / "exported.parquet"
     hoodoo.run("read", table.path, "--output", exported)
