@@ -15,12 +15,15 @@ from bench.cases import (
     HUDI,
     HUDI_BINARY_COPY,
     PEERS,
+    READ_COW,
+    READ_MOR,
 )
 from bench.commits import time_commits
 from bench.data import HUDI_RELEASE, workload
 from bench.engines import EngineFailedError, run_hoodoo, run_hudi, run_peer
 from bench.job import Workload
 from bench.measure import measure
+from bench.reads import time_reads
 from bench.report import report
 from bench.results import Results, Run
 from harness import CORES
@@ -69,6 +72,9 @@ def time_engines(arguments: argparse.Namespace, results: Results) -> None:
     for engine, load in work:
         if load.case == COMMITS:
             record(engine, load, time_commits(arguments.scale))
+        elif load.case in (READ_COW, READ_MOR):
+            runs = arguments.hoodoo_runs if engine == HOODOO else arguments.runs
+            record(engine, load, time_reads(engine, load, runs))
         elif engine == HOODOO:
             runs = arguments.hoodoo_runs if load.case.times_the_table == 1 else 1
             record(engine, load, measure(engine, run_hoodoo, load, runs))

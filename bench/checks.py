@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -35,6 +36,12 @@ def check_output(job: Job, workload: Workload) -> None:
         ranges = sorted(_sorted_range(file) for file in outputs)
         if any(earlier[1] > later[0] for earlier, later in pairwise(ranges)):
             raise WrongOutputError("the sorted files overlap")
+
+
+def check_rows(rows: pa.Table, workload: Workload) -> None:
+    found = _digest(duckdb.from_arrow(rows), workload)
+    if found != (expected := _expected_digest(workload)):
+        raise WrongOutputError(f"rows and digest are {found}, not {expected}")
 
 
 def files_skipped(files: list[Path]) -> dict[str, float]:

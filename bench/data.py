@@ -23,14 +23,14 @@ def workload(case: Case, codec: str, scale: float) -> Workload:
     """Builds what a case needs, unless the cache has it."""
     enlarged = scale * case.times_the_table
     table = incoming = None
-    if case.work == "cluster":
+    if case.work in ("cluster", "read"):
         table = _table(codec, enlarged)
     elif case.work == "append":
         incoming = _rows(enlarged)
     elif case.work == "upsert":
         table = _table(codec, scale)
         incoming = _updates(scale) if case.times_the_table == 1 else _rows(enlarged)
-    elif case.work == "compact":
+    elif case.work in ("compact", "merge"):
         incoming = _updates(scale)
         table = _table(codec, scale, logged=incoming)
     return Workload(case, codec, table, incoming)

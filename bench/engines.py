@@ -39,7 +39,7 @@ def run_hoodoo(job: Job) -> Timing:
     if job.case.memory_mib:
         command += ["--memory", f"{job.case.memory_mib}MiB"]
     commits = _commits(job)
-    _, timing = _run_process(command)
+    _, timing = run_process(command)
     _require_one_more_commit(job, commits)
     return timing
 
@@ -66,7 +66,7 @@ def _hoodoo_arguments(job: Job) -> list[str]:
 def run_peer(engine: str, job: Job) -> Timing:
     pickled = job.table.parent / "job.pickle"
     pickled.write_bytes(pickle.dumps(job))
-    printed, process = _run_process([sys.executable, "-m", "bench.peers", engine, str(pickled)])
+    printed, process = run_process([sys.executable, "-m", "bench.peers", engine, str(pickled)])
     return Timing(float(printed[-1]), process.peak_rss_bytes)
 
 
@@ -95,7 +95,7 @@ def _hudi_cluster(spark: SparkSession, engine: str, job: Job) -> None:
     run_clustering(spark, job.table, options, **order)
 
 
-def _run_process(command: list[str]) -> tuple[list[str], Timing]:
+def run_process(command: list[str]) -> tuple[list[str], Timing]:
     stopwatch = [sys.executable, "-S", str(Path(__file__).with_name("stopwatch.py"))]
     done = subprocess.run([*stopwatch, *command], cwd=REPOSITORY, capture_output=True, text=True)
     if done.returncode != 0:

@@ -13,7 +13,10 @@ from bench.cases import (
     HOODOO,
     HUDI,
     HUDI_BINARY_COPY,
+    HUDI_RS,
     PEERS,
+    READ_COW,
+    READ_MOR,
     SORT_COLUMNS,
     SORTED,
     TENFOLD,
@@ -40,6 +43,8 @@ SPEED_GOALS: tuple[tuple[Case, tuple[str, ...], float | None], ...] = (
     (UPSERT, (HUDI,), 20),
     (UPSERT, (DELTA,), 1.5),
     (COMPACT, (HUDI,), 10),
+    (READ_COW, (HUDI_RS,), 1),
+    (READ_MOR, (HUDI_RS,), 2),
 )
 
 

@@ -18,6 +18,9 @@ use crate::picks::Picks;
 use crate::plain::{self, Plain};
 use crate::schema::{Kind, Leaf};
 
+/// The most rows in a page of a file.
+pub const PAGE_ROWS: usize = 20_000;
+
 thread_local! {
     /// A page before and after compression.
     static BUFFERS: RefCell<(Vec<u8>, Vec<u8>)> = RefCell::default();
@@ -41,7 +44,7 @@ impl Encoder {
         let spent = AtomicU64::new(0);
         Self {
             compression,
-            page_rows: 20_000,
+            page_rows: PAGE_ROWS,
             page_bytes: 1 << 20,
             dictionary_bytes: usize::MAX,
             is_for_file: true,

@@ -34,7 +34,7 @@ pub use crate::bounds::Bounds;
 pub use crate::chunk::{Chunk, Source, Span};
 pub use crate::codec::{Codec, Compression};
 pub use crate::column::{Column, Reader};
-pub use crate::encode::Encoder;
+pub use crate::encode::{Encoder, PAGE_ROWS};
 pub use crate::encoded::{EncodedChunk, Summary};
 pub use crate::error::{Error, Result};
 pub use crate::footer::{Footer, read_metadata};

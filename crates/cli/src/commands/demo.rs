@@ -10,7 +10,7 @@ use arrow::array::{
 };
 use hoodoo::cluster::{self, Report};
 use hoodoo::input::Input;
-use hoodoo::{Context, Error, Options, Result, Table, write};
+use hoodoo::{Context, Error, Options, Result, Table, inspect, write};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
@@ -22,12 +22,20 @@ const COMMITS: i64 = 50;
 const ROWS_PER_COMMIT: i64 = 10_000;
 /// 2026-01-01, in microseconds.
 const FIRST_TRIP: i64 = 1_767_225_600_000_000;
+/// The files are small, so that so few rows still fill several.
+const SORTED: [(&str, &str); 2] = [
+    ("clustering.plan.strategy.sort.columns", "fare"),
+    ("clustering.plan.strategy.target.file.max.bytes", "400KiB"),
+];
 
 /// Make a table of many small files, cluster it, and show before and after
 #[derive(clap::Args)]
 pub struct Args {
     /// A new or empty folder to keep the table in [default: a temporary one, removed afterwards]
     dir: Option<PathBuf>,
+    /// Sort by fare into several files, and draw each file's range before and after as SVG
+    #[arg(long, value_name = "FILE")]
+    picture: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -53,10 +61,22 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     write_trips(location, &options).context(|| "cannot make the demo's table")?;
 
     say("Clustering, and comparing the output with the input.\n".to_owned())?;
+    let fares = inspect::Request { columns: vec!["fare".to_owned()], ..inspect::Request::default() };
+    let measure =
+        || inspect::inspect(&Table::open(location)?, &fares, &options).map(|mut it| it.depths.remove(0));
+    let before = args.picture.as_ref().map(|_| measure()).transpose()?;
+    let settings = SORTED.iter().filter(|_| before.is_some());
+    let clustering =
+        settings.copied().try_fold(options.clone(), |options, (key, value)| options.with(key, value))?;
     let started = Instant::now();
     let request = cluster::Request { verify: true, ..cluster::Request::default() };
-    let report = cluster::cluster(&Table::open(location)?, &options, &request)?;
+    let report = cluster::cluster(&Table::open(location)?, &clustering, &request)?;
     let (seconds, kept) = (started.elapsed().as_secs_f64(), args.dir.is_some().then_some(location));
+    if let Some((file, before)) = args.picture.as_ref().zip(before) {
+        let panels =
+            [("As a stream wrote it", &before), ("After hoodoo cluster --sort-by fare", &measure()?)];
+        crate::rows::save(file, &inspect::picture(&panels))?;
+    }
     if common.json {
         return output::print_json(&Json { table: kept, seconds, report: &report });
     }

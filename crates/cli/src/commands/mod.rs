@@ -29,6 +29,7 @@ mod compact;
 mod consumers;
 mod demo;
 mod ingest;
+mod inspect;
 mod maintain;
 mod read;
 mod restore;
@@ -54,6 +55,7 @@ commands! {
     Rollback => rollback,
     Savepoint => savepoint,
     Restore => restore,
+    Inspect => inspect,
     Timeline => timeline,
     Verify => verify,
 }

@@ -78,15 +78,9 @@ impl Destination {
         Ok(Self { file, format })
     }
 
-    /// Refuses a file inside the table, which could replace one of its files or be taken for one.
+    /// See [`check_outside`].
     pub fn check_outside(&self, table: &Table) -> Result<()> {
-        let Some((file, root)) = self.file.as_ref().zip(table.storage().local_folder()) else {
-            return Ok(());
-        };
-        if resolved(file).context(|| writing(file))?.starts_with(fs::canonicalize(root)?) {
-            return Err(Error::usage(format!("{} is inside the table: write it elsewhere", file.display())));
-        }
-        Ok(())
+        self.file.iter().try_for_each(|file| check_outside(file, table))
     }
 
     /// Writes all of `batches`, in a process that may take `memory_cap` bytes.
@@ -107,6 +101,20 @@ impl Destination {
             None => write(&mut Stdout),
         }
     }
+}
+
+/// Refuses a file inside the table, which could replace one of its files or be taken for one.
+pub fn check_outside(file: &Path, table: &Table) -> Result<()> {
+    let Some(root) = table.storage().local_folder() else { return Ok(()) };
+    if resolved(file).context(|| writing(file))?.starts_with(fs::canonicalize(root)?) {
+        return Err(Error::usage(format!("{} is inside the table: write it elsewhere", file.display())));
+    }
+    Ok(())
+}
+
+/// Replaces `file` with `text`, or leaves it as it is.
+pub fn save(file: &Path, text: &str) -> Result<()> {
+    replace(file, |out| Ok(out.write_all(text.as_bytes())?)).context(|| writing(file))
 }
 
 fn writing(path: &Path) -> String {

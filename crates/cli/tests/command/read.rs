@@ -231,3 +231,15 @@ fn dropped_partition_columns_are_rebuilt_from_the_path() {
     table.commit().base("2024/01/17", "f", json!([[1]])).complete();
     assert_eq!(lines(&table, &["--json"]), [r#"{"id":1,"day":"2024/01/17"}"#]);
 }
+
+#[test]
+fn a_filter_picks_rows_and_stats_go_to_stderr() {
+    let table = people();
+    let output =
+        command(&table, &["--where", "-id < -2", "--columns", "name", "--json", "--stats"]).output().unwrap();
+    assert_eq!(output.stdout, b"{\"name\":\"Cy\"}\n");
+    let report: Value = serde_json::from_slice(&output.stderr).unwrap();
+    assert!(report["rows"] == 1 && report["bytes_scanned"].as_u64() > Some(0), "{report}");
+    let said = command(&table, &["--where", "id = 2", "--stats"]).output().unwrap().stderr;
+    assert!(String::from_utf8(said).unwrap().ends_with("in 1 of 2 file groups (skipped 1 by footer).\n"));
+}

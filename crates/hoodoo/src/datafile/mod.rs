@@ -21,7 +21,7 @@ pub(crate) use self::codecs::Codecs;
 pub(crate) use self::destination::{Destination, FileIds, NewFiles, Nowhere};
 pub(crate) use self::key_index::{KEY_RANGE_KEYS, uses_bloom_index};
 pub(crate) use self::opened::{Opened, Opener};
-pub(crate) use self::rolling::{Ahead, RollingWriter, RowGroups, WriteSettings};
+pub(crate) use self::rolling::{Ahead, RollingWriter, RowGroups, WriteSettings, rows_per_group};
 pub(crate) use self::scratch::Scratch;
 pub(crate) use self::segment::{Footprint, Queue, Segment, Workspace};
 pub(crate) use self::set_aside::SetAside;

@@ -26,6 +26,13 @@ const OVERSHOOT: f64 = 0.05;
 /// This one says proleptic Gregorian.
 const CALENDAR: (&str, &str) = ("org.apache.spark.version", "3.1.0");
 
+/// About how many of `rows` rows of `row_bytes` each go into a row group, given enough memory.
+pub(crate) fn rows_per_group(rows: usize, row_bytes: f64, target_bytes: u64) -> usize {
+    let usual =
+        (((ROW_GROUP_BYTES as f64).min(target_bytes as f64 * AIM) / row_bytes) as usize).min(ROW_GROUP_ROWS);
+    (if rows <= usual + usual / 8 { rows } else { usual }).max(1)
+}
+
 /// How many rows can go into the next row group.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ahead {

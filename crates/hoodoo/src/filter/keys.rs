@@ -1,5 +1,8 @@
 //! Values of any flat type as keys of one order: Spark's, in which the zeros are equal and NaN is last.
 
+use std::cmp::Ordering;
+use std::ops::Range;
+
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, Int32Type, Int64Type, i256};
@@ -27,6 +30,12 @@ impl Key {
 
     pub(crate) fn text(value: &str) -> Self {
         Self::Bytes(value.into())
+    }
+
+    /// The value behind [`Self::float`].
+    pub(crate) fn as_float(&self) -> f64 {
+        let Self::Number(rank) = self else { return f64::NAN };
+        f64::from_bits(rank.as_i128().unsigned_abs() as u64).copysign(rank.as_i128() as f64)
     }
 
     /// The least key above this one.
@@ -97,11 +106,12 @@ impl Keys {
         }
     }
 
-    /// How the key of `row` compares with that of the same row of `other`, which has the same type.
-    pub(super) fn compare(&self, other: &Self, row: usize) -> std::cmp::Ordering {
+    /// How the key of `row` compares with that of `other_row` in `other`, which has the same type.
+    pub(super) fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
         match (self, other) {
-            (Self::Bytes(left), Self::Bytes(right)) => left.value(row).cmp(right.value(row)),
-            _ => self.get(row).cmp(&other.get(row)),
+            (Self::Narrow(left), Self::Narrow(right)) => left[row].cmp(&right[other_row]),
+            (Self::Bytes(left), Self::Bytes(right)) => left.value(row).cmp(right.value(other_row)),
+            _ => self.get(row).cmp(&other.get(other_row)),
         }
     }
 }
@@ -123,9 +133,16 @@ impl Extent {
         Self { bounds: Some((least, greatest)), may_have_nulls: false, may_have_values: true }
     }
 
-    /// The extent of one row of `values`, whose keys are `keys`.
-    pub(crate) fn of_row(values: &dyn Array, keys: &Keys, row: usize) -> Self {
-        if values.is_null(row) { Self::NULLS } else { Self::between(keys.get(row), keys.get(row)) }
+    /// The extent of some `rows` of `values`, whose keys are `keys`.
+    pub(crate) fn of_rows(values: &dyn Array, keys: &Keys, rows: Range<usize>) -> Self {
+        let present = || rows.clone().filter(|&row| values.is_valid(row));
+        let order = |a: &usize, b: &usize| keys.compare(*a, keys, *b);
+        let ends = present().min_by(order).zip(present().max_by(order));
+        Self {
+            bounds: ends.map(|(least, greatest)| (keys.get(least), keys.get(greatest))),
+            may_have_nulls: present().count() < rows.len(),
+            may_have_values: ends.is_some(),
+        }
     }
 
     /// The extent of both sets of rows.

@@ -19,6 +19,7 @@ use arrow::datatypes::{DataType, Fields};
 pub(crate) use self::keys::{Extent, Key, Keys};
 use self::literal::Literal;
 pub(crate) use self::ranges::Ranges;
+pub(crate) use self::sql::parser;
 use self::term::Term;
 use crate::error::{Context, Error, Result};
 use crate::schema::{COMMIT_TIME, field_path, names};
@@ -172,8 +173,9 @@ impl Test {
             Self::Compare(left, orders, right) => {
                 let (left, right) = (left.values(columns, rows)?, right.values(columns, rows)?);
                 let (keys, others) = (Keys::of(&left)?, Keys::of(&right)?);
-                let holds =
-                    BooleanBuffer::collect_bool(rows, |row| orders.contains(&keys.compare(&others, row)));
+                let holds = BooleanBuffer::collect_bool(rows, |row| {
+                    orders.contains(&keys.compare(row, &others, row))
+                });
                 &holds & &(&valid(&left) & &valid(&right))
             }
             Self::Like { term, pattern, ignores_case, wanted } => {

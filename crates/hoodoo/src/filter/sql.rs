@@ -23,7 +23,8 @@ use crate::error::{Context, Error, Result};
 const MOST_WORDS: usize = 5_000;
 const MOST_DEPTH: usize = 40;
 
-pub(super) fn parse(sql: &str, fields: &Fields) -> Result<Filter> {
+/// A parser of `sql`, unless that is too long to be parsed safely.
+pub(crate) fn parser(sql: &str) -> Result<Parser<'static>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(Error::usage)?;
     let mut previous = &Token::EOF;
     let words =
@@ -36,8 +37,11 @@ pub(super) fn parse(sql: &str, fields: &Fields) -> Result<Filter> {
             "it has over {MOST_WORDS} names and operators: list values with IN"
         )));
     }
-    let mut parser =
-        Parser::new(&GenericDialect).with_recursion_limit(MOST_DEPTH).with_tokens_with_locations(tokens);
+    Ok(Parser::new(&GenericDialect).with_recursion_limit(MOST_DEPTH).with_tokens_with_locations(tokens))
+}
+
+pub(super) fn parse(sql: &str, fields: &Fields) -> Result<Filter> {
+    let mut parser = parser(sql)?;
     let condition = parser.parse_expr().map_err(Error::usage)?;
     if parser.peek_token().token != Token::EOF {
         return Err(Error::usage(format!("the condition should end before {}", parser.peek_token())));

@@ -150,7 +150,7 @@ fn statistics_never_rule_out_a_row_that_passes() {
             let rows = || (0..5).filter(move |row| subset >> row & 1 == 1);
             let extent = |values: &ArrayRef| {
                 let Ok(keys) = Keys::of(values) else { return Extent::UNKNOWN };
-                rows().map(|row| Extent::of_row(values, &keys, row)).reduce(Extent::plus).unwrap()
+                rows().map(|row| Extent::of_rows(values, &keys, row..row + 1)).reduce(Extent::plus).unwrap()
             };
             if !filter.may_match(&columns.iter().map(extent).collect::<Vec<_>>()) {
                 assert!(!rows().any(|row| expected.contains(&row)), "{sql} in rows {subset:b}");

@@ -133,7 +133,7 @@ impl Selection {
             None => self.paths.extent(partition, column),
             Some(field) => {
                 let value = self.path_column(field, partition, 1);
-                let extent = value.and_then(|value| Ok(Extent::of_row(&value, &Keys::of(&value)?, 0)));
+                let extent = value.and_then(|value| Ok(Extent::of_rows(&value, &Keys::of(&value)?, 0..1)));
                 extent.unwrap_or(Extent::UNKNOWN)
             }
         };

@@ -46,7 +46,7 @@ use self::rules::Fill;
 pub(crate) use self::stamps::{Referee, Stamps};
 use self::versions::{STAMP_COLUMNS, Versions};
 use crate::error::{Context, Error, Result};
-use crate::filter::Filter;
+use crate::filter::{Column, Extent, Filter};
 use crate::schema::{Calendar, Conformer, TableSchema};
 use crate::storage::Storage;
 pub(crate) use crate::storage::region::Region;
@@ -181,6 +181,12 @@ impl SliceReader {
         self.meter.add(blocks.iter().map(|block| block.range.end - block.range.start).sum());
         self.meter.add(base.map_or(Ok(0), |base| base.bytes_left()).context(|| self.reading(slice))?);
         Ok(())
+    }
+
+    /// What the footer of the slice's base file says of `column`.
+    pub(crate) fn base_extent(&self, slice: &FileSlice, column: &Column) -> Result<Extent> {
+        let base = self.open_base(slice, &[], Budget::new(0), None)?;
+        base.map_or(Ok(Extent::UNKNOWN), |base| base.extent(column)).context(|| self.reading(slice))
     }
 
     /// For each column of [`TableSchema::file_schema`], the top-level field of `base` that holds its values

@@ -17,9 +17,9 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use super::budget::{BATCH_ROWS, Budget, cuts, row_weights};
 use super::chosen::Chosen;
 use super::fetch::Fetcher;
-use super::sieve::{Part, sift};
+use super::sieve::{Measured, Part, sift};
 use crate::error::{Error, Result};
-use crate::filter::Filter;
+use crate::filter::{Column, Extent, Filter};
 use crate::schema::{Calendar, Conformer, INT96_ZONE, TableSchema, names, rebuilt};
 use crate::storage::region::Region;
 
@@ -105,6 +105,14 @@ impl ParquetRows {
     /// Whether the filter has left nothing of a file that has rows.
     pub(super) fn is_ruled_out(&self) -> bool {
         self.parts.len() == 0 && self.metadata.metadata().num_row_groups() > 0
+    }
+
+    /// What the footer says of the table's `column`.
+    pub(super) fn extent(&self, column: &Column) -> Result<Extent> {
+        let footer = self.metadata.metadata();
+        let measured = Measured::find(footer, &self.conformer, std::slice::from_ref(column))?.pop().flatten();
+        let groups = decoding(|| measured.map_or(Ok(Vec::new()), |measured| measured.groups(footer)))?;
+        Ok(groups.into_iter().reduce(Extent::plus).unwrap_or(Extent::UNKNOWN))
     }
 
     /// The bytes of the pages that are still to be read.

@@ -10,6 +10,7 @@ mod fuzzing;
 mod indexes;
 mod ingest;
 mod input;
+mod inspecting;
 mod large_slices;
 mod layouts;
 mod maintaining;
