@@ -1,6 +1,8 @@
 """An HTTP proxy in front of a test server, to count, delay, change or lose its requests."""
 
 import http.client
+import socket
+import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,7 +31,7 @@ class Response:
 
 
 Forward = Callable[[Request], Response]
-# Gives the answer to a request, or None to hang up without one.
+# Gives the answer to a request, or None to reset the connection.
 Intercept = Callable[[Request, Forward], Response | None]
 
 
@@ -65,6 +67,10 @@ def proxy(endpoint: str, intercept: Intercept) -> Iterator[str]:
             response = intercept(Request(self.command, self.path, headers, body), self.forward)
             if response is None:
                 self.close_connection = True
+                self.connection.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                )
+                self.connection.close()
                 return
             response.headers.pop("transfer-encoding", None)
             if self.command != "HEAD" or "content-length" not in response.headers:

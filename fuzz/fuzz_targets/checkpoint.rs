@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = hoodoo_fuzz::checkpoints::checkpoint(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    hoodoo_fuzz::checkpoints::checkpoint(input);
+});

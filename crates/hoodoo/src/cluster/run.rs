@@ -14,6 +14,7 @@ use super::snapshot::Snapshot;
 use super::{Mode, Plans, Request, planner};
 use crate::error::{Error, Result};
 use crate::options::Options;
+use crate::storage::Extent;
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::txn::{PlanFate, REDO_KEY, Session};
@@ -118,6 +119,10 @@ impl<'a> Run<'a> {
             Attempt::new(self, &snapshot, &plan)?;
             report.add(plan.summary(None, Status::Planned));
             return Ok(());
+        }
+        if self.request.mode != Mode::Schedule {
+            // The first files arrive while the instant is being started.
+            self.table.storage().expect(plan.slices().flat_map(|slice| slice.files()), Extent::Whole);
         }
         let mut locked = self.session.lock_when_quiet(None)?;
         if !snapshot.is_of(locked.table(), locked.timeline()) {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
 
-use super::{Storage, found};
+use super::{Storage, cloud, found};
 use crate::error::{Context, Result};
 
 /// One state of a file.
@@ -37,9 +37,12 @@ impl Storage {
         use object_store::Error::{AlreadyExists, Precondition};
         let (key, mode) =
             (self.key(path)?, expected.map_or(PutMode::Create, |seen| PutMode::Update(seen.0.clone())));
-        let put = self.call(async |store| match store.put_opts(&key, content.into(), mode.into()).await {
-            Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
-            put => put.map(|put| Some(Version(put.into()))),
+        let put = self.call(async |store| {
+            let put = async || store.put_opts(&key, content.clone().into(), mode.clone().into()).await;
+            match cloud::despite_resets(put).await {
+                Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
+                put => put.map(|put| Some(Version(put.into()))),
+            }
         });
         put.context(|| self.doing("write", path))
     }

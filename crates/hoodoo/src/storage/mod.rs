@@ -311,7 +311,8 @@ impl Storage {
 
     fn unlink(&self, path: &str) -> Result<bool> {
         let key = self.key_to_change(path)?;
-        let deleted = self.change(async |store| found(store.delete(&key).await));
+        let deleted =
+            self.change(async |store| found(cloud::despite_resets(async || store.delete(&key).await).await));
         let deleted = deleted.context(|| self.doing("delete", path))?.is_some();
         self.remove_checksum_sidecar(path).map(|()| deleted)
     }

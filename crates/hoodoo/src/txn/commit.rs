@@ -203,16 +203,16 @@ impl<'a> Inflight<'a> {
         check: impl FnOnce(&Locked, &[Partition]) -> Result<()>,
     ) -> Result<(Locked<'a>, Instant, Bytes)> {
         let mut locked = self.session.lock_when_quiet(Some(self.time()))?;
-        self.heartbeat.check()?;
-        if self.own_entry(&locked)?.is_none() || locked.pending_rollback(self.time())?.is_some() {
+        let (storage, paths) = (self.session.table.storage(), Vec::from_iter(self.partitions()));
+        let is_ours = || storage.both(|| self.heartbeat.check(), || self.own_entry(&locked));
+        let list = || storage.each(&paths, |path| Partition::list(storage, path));
+        let (((), entry), partitions) = storage.both(is_ours, list)?;
+        if entry.is_none() || locked.pending_rollback(self.time())?.is_some() {
             return Err(Error::conflict(format!(
                 "another writer rolled back {} or took it over",
                 self.time()
             )));
         }
-        let storage = self.session.table.storage();
-        let list = |path: &String| Ok(Partition { path: path.clone(), files: storage.list(path)?.files });
-        let partitions = self.partitions().iter().map(list).collect::<Result<Vec<_>>>()?;
         check(&locked, &partitions)?;
         self.reconcile(&locked, record, &partitions)?;
         self.session.check_interrupt()?;

@@ -95,11 +95,12 @@ impl Session {
         let asked = self.clock().now();
         let lock =
             Arc::new(Tenure::new(Lock::acquire(self, interrupt)?, Arc::clone(self.table.clock()), asked));
-        let table = self.table.reopen()?.fenced(Arc::<Tenure>::downgrade(&lock));
+        let known = self.table.clone().fenced(Arc::<Tenure>::downgrade(&lock));
+        let (table, timeline) = known.storage().both(|| known.reopen(), || known.timeline())?;
         if table.config().version != self.table.config().version {
             return Err(Error::conflict("another writer changed the table's version"));
         }
-        let timeline = table.timeline()?;
+        let timeline = if table.config() == known.config() { timeline } else { table.timeline()? };
         Ok(Locked { session: self, times: Times::new(&table, &timeline), table, timeline, drawn: None, lock })
     }
 

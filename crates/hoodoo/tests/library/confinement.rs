@@ -90,25 +90,33 @@ fn clustering_and_compaction_plans_touch_nothing_outside() {
     });
 }
 
+/// Finishes a rollback whose plan and markers name `path`, the plan as a file of `partition`.
+fn roll_back(table: &TestTable, partition: &str, path: String) -> hoodoo::Result<rollback::Report> {
+    let pending = Instant::inflight(LATER, Action::Commit);
+    publish(table, &Instant::requested(LATER, Action::Commit), b"");
+    publish(table, &pending, b"");
+    table.write(&format!(".hoodie/.temp/{LATER}/MARKERS.type"), b"TIMELINE_SERVER_BASED");
+    table.write(&format!(".hoodie/.temp/{LATER}/MARKERS0"), format!("{path}.marker.CREATE\n").as_bytes());
+    let request = RollbackRequest {
+        partition_path: partition.to_owned(),
+        files_to_be_deleted: vec![path],
+        ..Default::default()
+    };
+    let plan = RollbackPlan { instant_to_rollback: (&pending).into(), requests: vec![request] };
+    publish(table, &Instant::requested(LATER_STILL, Action::Rollback), &plan.to_avro().unwrap());
+
+    let request = rollback::Request { target: rollback::Target::At(LATER.to_owned()), dry_run: false };
+    rollback::rollback(&table.open(), &options(&[NO_WAIT, crate::runs::SHARED_LOCK]), &request)
+}
+
 #[test]
 fn markers_and_rollback_plans_delete_nothing_outside() {
     beside_a_victim(|table, way, file| {
-        let pending = Instant::inflight(LATER, Action::Commit);
-        publish(table, &Instant::requested(LATER, Action::Commit), b"");
-        publish(table, &pending, b"");
-        table.write(&format!(".hoodie/.temp/{LATER}/MARKERS.type"), b"TIMELINE_SERVER_BASED");
-        table.write(
-            &format!(".hoodie/.temp/{LATER}/MARKERS0"),
-            format!("{way}/{file}.marker.CREATE\n").as_bytes(),
-        );
-        let files_to_be_deleted = vec![format!("{way}/{file}")];
-        let request =
-            RollbackRequest { partition_path: way.to_owned(), files_to_be_deleted, ..Default::default() };
-        let plan = RollbackPlan { instant_to_rollback: (&pending).into(), requests: vec![request] };
-        publish(table, &Instant::requested(LATER_STILL, Action::Rollback), &plan.to_avro().unwrap());
-
-        let request = rollback::Request { target: rollback::Target::At(LATER.to_owned()), dry_run: false };
-        rollback::rollback(&table.open(), &options(&[NO_WAIT, crate::runs::SHARED_LOCK]), &request).unwrap();
+        let error = roll_back(table, way, format!("{way}/{file}")).unwrap_err();
+        assert!(error.to_string().contains("is not a path inside"), "{error}");
+    });
+    beside_a_victim(|table, way, file| {
+        roll_back(table, "a", format!("{way}/{file}")).unwrap();
         assert!(table.open().timeline().unwrap().pending().next().is_none());
     });
 }

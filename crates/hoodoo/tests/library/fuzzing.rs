@@ -1,5 +1,7 @@
 //! Seeded changes to valid inputs, through the entry points of `fuzz/`. `HOODOO_MUTATIONS` sets how many.
 
+#[path = "../../../../fuzz/src/checkpoints.rs"]
+mod checkpoints;
 #[path = "../../../../fuzz/src/formats.rs"]
 mod formats;
 #[path = "../../../../fuzz/src/pages.rs"]
@@ -65,7 +67,7 @@ fn no_parser_panics_or_allocates_without_bound() {
         setrlimit(Resource::Data, Rlimit { current: Some(MEMORY_BYTES), maximum: Some(MEMORY_BYTES) })
             .unwrap();
         let mutations = std::env::var("HOODOO_MUTATIONS").map_or(1000, |count| count.parse().unwrap());
-        let targets = [formats::targets(), pages::targets()];
+        let targets = [checkpoints::targets(), formats::targets(), pages::targets()];
         return targets.into_iter().flatten().for_each(|target| survive(target, mutations));
     }
     // The limit would bind the other tests too, so this one runs again in a process of its own.

@@ -26,7 +26,7 @@ const TAIL_BYTES: u64 = 256 << 10;
 const LEAST_REQUEST_BYTES: u64 = 64 << 10;
 const MOST_REQUEST_BYTES: u64 = 8 << 20;
 const MOST_REQUESTS: usize = 64;
-const MOST_FILES_AHEAD: usize = 64;
+const MOST_FILES_AHEAD: usize = 256;
 /// How many files without any bytes held are remembered.
 const MOST_IDLE_FILES: usize = 100_000;
 

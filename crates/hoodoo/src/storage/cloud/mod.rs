@@ -32,6 +32,7 @@ use crate::options::Options;
 const CALL_ID: &str = "hoodoocall";
 
 const CREATE_ATTEMPTS: usize = 3;
+const MOST_RESETS: usize = 8;
 
 /// One bucket.
 pub(super) struct Cloud {
@@ -98,6 +99,27 @@ impl Link {
     }
 }
 
+/// Makes a call again if its connection broke, which the client does not do for deletes and conditional puts.
+///
+/// A server may close a kept connection just as it is used, and MinIO does after refusing a put.
+pub(super) async fn despite_resets<T>(
+    call: impl AsyncFn() -> object_store::Result<T>,
+) -> object_store::Result<T> {
+    use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    let is_reset = |error: &(dyn std::error::Error + 'static)| {
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        let mut kinds = causes.filter_map(|cause| Some(cause.downcast_ref::<std::io::Error>()?.kind()));
+        kinds.any(|kind| matches!(kind, BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof))
+    };
+    for _ in 0..MOST_RESETS {
+        match call().await {
+            Err(error) if is_reset(&error) => {}
+            outcome => return outcome,
+        }
+    }
+    call().await
+}
+
 /// Writes an object unless the name is taken, and says whether this call did.
 ///
 /// The client repeats a put whose answer was lost, and the repeat finds the name taken by the first. So
@@ -113,7 +135,9 @@ pub(super) async fn create(
     let options = PutOptions { mode: PutMode::Create, attributes, ..PutOptions::default() };
     let mut outcome = Ok(false);
     for _ in 0..CREATE_ATTEMPTS {
-        match store.put_opts(key, content.clone().into(), options.clone()).await {
+        match despite_resets(async || store.put_opts(key, content.clone().into(), options.clone()).await)
+            .await
+        {
             Ok(_) => return Ok(true),
             Err(AlreadyExists { .. } | Precondition { .. }) => {}
             Err(error @ Generic { .. }) => outcome = Err(error),
