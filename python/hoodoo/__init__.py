@@ -14,6 +14,7 @@ from hoodoo import results
 from hoodoo._native import __version__
 from hoodoo.errors import ConflictError, HoodooError, UnsupportedError, UsageError
 from hoodoo.rows import Batch, Rows
+from hoodoo.running import ingest, maintain
 from hoodoo.stream import Stream, StreamBatch
 from hoodoo.table import Table
 from hoodoo.tasks import Event, Plan, Task, execute
@@ -35,6 +36,8 @@ __all__ = [
     "__version__",
     "execute",
     "explain",
+    "ingest",
+    "maintain",
     "plan_bulk_insert",
     "results",
     "write",

@@ -89,6 +89,51 @@ class Writing(Definition, total=False):
     encoding: str | None
 
 
+class Ingesting(Writing, total=False):
+    """The keyword arguments of an ingestion.
+
+    Attributes:
+        interval: Commit a record at most this long after it arrived, as in `"500ms"`.
+        batch_size: Commit sooner once this much input has gathered, as in `"256MiB"`.
+        batch_records: Commit sooner once this many records have gathered.
+        until_idle: Commit what the source has, then return.
+        from_: Where to start if the table holds no position: `"earliest"`, `"latest"`, or in a
+            table a time.
+        debezium: The records are Debezium's change events in JSON.
+        consumer: Have a source table keep what has not been ingested, under this name.
+    """
+
+    interval: str | None
+    batch_size: int | str | None
+    batch_records: int | None
+    until_idle: bool
+    from_: Time | None
+    debezium: bool
+    consumer: str | None
+
+
+class Maintaining(Settings, total=False):
+    """The keyword arguments of maintenance.
+
+    Attributes:
+        once: Do one round, then return.
+        interval: The time from the start of one round to the next, by default `"60s"`.
+        services: Some of `"compact"`, `"cluster"`, `"clean"` and `"archive"`. By default all.
+        sort_by: Sort by these columns when clustering. By default each table keeps its layout.
+        budget: Rewrite about this much in a round, in all tables together.
+        rate: Rewrite about this much in a second.
+        listen: Serve `/metrics` and `/health` at this port or `"HOST:PORT"`, or `"off"`.
+    """
+
+    once: bool
+    interval: str | None
+    services: str | Sequence[str] | None
+    sort_by: Columns | None
+    budget: int | str | None
+    rate: int | str | None
+    listen: int | str | None
+
+
 class Layout(Settings, total=False):
     """The keyword arguments that say how to cluster.
 

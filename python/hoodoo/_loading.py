@@ -25,7 +25,8 @@ def _as_it_is(document: Any) -> Any:
 @functools.cache
 def _loader(kind: Any) -> Callable[[Any], Any]:
     if dataclasses.is_dataclass(kind):
-        fields = [(name, _loader(hint)) for name, hint in typing.get_type_hints(kind).items()]
+        hints = typing.get_type_hints(kind).items()
+        fields = [(name.rstrip("_"), _loader(hint)) for name, hint in hints]
         make: Any = kind
         return lambda document: make(*(field(document.get(name)) for name, field in fields))
     origin: Any

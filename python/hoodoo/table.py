@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hoodoo import _native, results, writing
+from hoodoo import _native, results, running, writing
 from hoodoo._arguments import (
     Columns,
+    Ingesting,
     Layout,
+    Maintaining,
     Settings,
     StrPath,
     Time,
@@ -155,6 +158,22 @@ class Table:
     ) -> results.WriteReport:
         """`hoodoo.write`, into this table and with its settings."""
         return writing.write(self.uri, data, **self._merged(arguments))
+
+    def ingest(
+        self,
+        source: StrPath,
+        *,
+        stop: threading.Event | None = None,
+        **arguments: Unpack[Ingesting],
+    ) -> results.IngestReport:
+        """`hoodoo.ingest`, into this table and with its settings."""
+        return running.ingest(self.uri, source, stop=stop, **self._merged(arguments))
+
+    def maintain(
+        self, *, stop: threading.Event | None = None, **arguments: Unpack[Maintaining]
+    ) -> results.MaintainReport:
+        """`hoodoo.maintain`, of this table and with its settings."""
+        return running.maintain(self.uri, stop=stop, **self._merged(arguments))
 
     def cluster(
         self,
@@ -319,6 +338,28 @@ class Table:
     def timeline(self, **settings: Unpack[Settings]) -> list[results.InstantSummary]:
         """Lists the active instants, oldest first."""
         return self._run(list[results.InstantSummary], "timeline", [], settings, writes=False)
+
+    def inspect(
+        self,
+        columns: Columns | None = None,
+        where: str | Sequence[str] | None = None,
+        *,
+        queries: StrPath | None = None,
+        html: StrPath | None = None,
+        **settings: Unpack[Settings],
+    ) -> results.InspectReport:
+        """Describes the table's files, layout and pending work, and what to run next.
+
+        Args:
+            columns: Measure how much files overlap in these. By default in those of the table's
+                layout and of the conditions.
+            where: Predict what these SQL conditions scan, now and in other layouts.
+            queries: The same for a file of conditions, one on each line, or of SELECT statements.
+            html: Also write a page that draws each file's key range.
+            **settings: As for the table.
+        """
+        given = flags(columns=columns, where=where, queries=queries, html=html)
+        return self._run(results.InspectReport, "inspect", given, settings, writes=False)
 
     def verify(self, **settings: Unpack[Settings]) -> results.VerifyReport:
         """Reads every current file, and changes nothing.

@@ -65,7 +65,7 @@ def test_results_have_the_fields_that_the_command_prints(uri):
         if dataclasses.is_dataclass(result):
             for field in dataclasses.fields(result):
                 if field.name != "seconds":
-                    assert_alike(getattr(result, field.name), printed[field.name])
+                    assert_alike(getattr(result, field.name), printed[field.name.rstrip("_")])
         elif isinstance(result, list):
             for pair in zip(result, printed, strict=True):
                 assert_alike(*pair)
@@ -77,6 +77,8 @@ def test_results_have_the_fields_that_the_command_prints(uri):
     assert_alike(table.verify(), printed_json("verify", uri))
     assert_alike(table.cluster(dry_run=True), printed_json("cluster", uri, "--dry-run"))
     assert_alike(table.clean(dry_run=True), printed_json("clean", uri, "--dry-run"))
+    inspected = printed_json("inspect", uri, "--where=fare < 9", "--where=id in (1, 2)")
+    assert_alike(table.inspect(where=["fare < 9", "id in (1, 2)"]), inspected)
     assert_alike(hoodoo.explain(uri), printed_json("write", uri, "--explain"))
 
 

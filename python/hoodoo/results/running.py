@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-__all__ = ["Consumer"]
+from hoodoo.results.services import Failure
+
+__all__ = [
+    "Consumer",
+    "IngestReport",
+    "MaintainReport",
+    "MaintainedTable",
+    "ServiceTotals",
+    "Trouble",
+]
 
 
 @dataclass(frozen=True)
@@ -24,3 +33,73 @@ class Consumer:
     commits_behind: int
     oldest_unread: str | None
     seconds_behind: int
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    """The totals of an ingestion. `skipped` are messages without a row, such as tombstones."""
+
+    commits: int
+    last_instant: str | None
+    created: bool
+    rows: int
+    inserted: int
+    updated: int
+    deleted: int
+    skipped: int
+    rejected: int
+    rejects_file: str | None
+    failed_services: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ServiceTotals:
+    """What one service has done to one table. `runs` are the jobs that changed it."""
+
+    runs: int
+    conflicts: int
+    failures: int
+    bytes_read: int
+    bytes_written: int
+    bytes_freed: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """A failure that no success has followed. Without a `service`, the table did not open."""
+
+    service: str | None
+    error: Failure
+    attempts: int
+
+
+@dataclass(frozen=True)
+class MaintainedTable:
+    """One table's part of a maintenance run.
+
+    Attributes:
+        deferred_bytes: What the last round would have rewritten but for the budget.
+        last_success: When a round last left it without trouble, in seconds since 1970.
+    """
+
+    table: str
+    services: dict[str, ServiceTotals]
+    troubles: list[Trouble]
+    deferred_bytes: int
+    pending_instants: int
+    last_success: int | None
+
+
+@dataclass(frozen=True)
+class MaintainReport:
+    """The totals of a maintenance run."""
+
+    rounds: int
+    tables: list[MaintainedTable]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no table has trouble."""
+        return not any(table.troubles for table in self.tables)
