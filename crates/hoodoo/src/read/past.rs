@@ -1,5 +1,6 @@
 //! Whether the table can still be read as it was.
 
+use hoodoo_format::instant::Action;
 use hoodoo_format::records::{CleanMetadata, CleanPlan};
 
 use crate::error::{Error, Result};
@@ -8,6 +9,24 @@ use crate::table::Table;
 use crate::timeline::{Entry, Timeline};
 use crate::upkeep::{cleaned_file, cleans, savepoints};
 use crate::view::View;
+
+/// Whether a clean may have taken files that were current on `then`, so that a listing made since lacks rows.
+pub(super) fn is_overtaken(table: &Table, then: &Timeline) -> Result<bool> {
+    let now = table.timeline()?;
+    let Some(clean) = cleans(&now).next_back().filter(|clean| then.find(&clean.time).is_none()) else {
+        return Ok(false);
+    };
+    let newest_seen = then.completed_writes().next_back();
+    if newest_seen.is_some_and(|write| now.find(&write.time).is_none()) {
+        return Ok(true);
+    }
+    let mut unseen = now.writes_since(then);
+    Ok(match now.read_plan::<CleanPlan>(clean)?.earliest_instant_to_retain {
+        Some(earliest) => unseen.any(|write| write.time < earliest.timestamp),
+        // Where versions are counted, replaced file groups go at once.
+        None => unseen.any(|write| write.action == Action::ReplaceCommit),
+    })
+}
 
 /// Refuses `past`, the view of [`Timeline::at`] `time`, unless every file that it needs is still stored.
 ///

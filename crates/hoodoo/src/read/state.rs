@@ -16,6 +16,9 @@ use crate::table::Table;
 use crate::timeline::{Span, Timeline};
 use crate::view::{FileSlice, View};
 
+/// How often the table is listed before a cleaner that keeps overtaking the listing is given up on.
+const LISTINGS: usize = 3;
+
 pub(crate) struct State {
     pub(crate) table: Table,
     /// The timeline as it is, whatever time the view is of.
@@ -32,10 +35,22 @@ pub(crate) struct State {
 impl State {
     /// Lists the table at the time that `query` names.
     pub(crate) fn load(table: &Table, query: &Query) -> Result<Self> {
+        for _ in 0..LISTINGS {
+            let present = table.timeline()?;
+            let state = Self::list(table, present.clone(), query);
+            if !past::is_overtaken(table, &present)? {
+                return state;
+            }
+        }
+        Err(Error::conflict(
+            "the table is cleaned faster than it can be listed; give its cleaner a longer retention",
+        ))
+    }
+
+    fn list(table: &Table, present: Timeline, query: &Query) -> Result<Self> {
         if query.as_of.is_some() && query.to.is_some() {
             return Err(Error::usage("as-of and to both set the time of the read: give one"));
         }
-        let present = table.timeline()?;
         let to = query.as_of.as_deref().or(query.to.as_deref());
         let Span { from, to } = Span::resolve(table, &present, query.from.as_deref(), to)?;
         let earlier = to.as_deref().map(|to| present.at(to)).transpose()?.flatten();

@@ -19,6 +19,7 @@ use crate::memory;
 use crate::options::{Options, keys};
 use crate::schema::TableSchema;
 use crate::table::Table;
+use crate::timeline::Timeline;
 use crate::txn::Session;
 use crate::view::View;
 
@@ -33,11 +34,18 @@ pub(super) struct Found {
 impl Found {
     pub fn load(table: &Table, options: &Options) -> Result<Self> {
         table.check_writable()?;
+        let load = |timeline: &Timeline| {
+            Ok(Self {
+                table: definition::with_merge_rule(table, options)?,
+                view: crate::metadata::view(table, timeline)?,
+                schema: TableSchema::load(table, timeline)?,
+            })
+        };
         let timeline = table.timeline()?;
-        Ok(Self {
-            table: definition::with_merge_rule(table, options)?,
-            view: crate::metadata::view(table, &timeline)?,
-            schema: TableSchema::load(table, &timeline)?,
+        // Without the lock, another writer may archive an instant between the listing and the reading of it.
+        load(&timeline).or_else(|error| {
+            let now = table.timeline()?;
+            if now.entries() == timeline.entries() { Err(error) } else { load(&now) }
         })
     }
 }

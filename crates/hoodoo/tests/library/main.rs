@@ -25,6 +25,7 @@ mod resizing;
 mod rewriting;
 mod runs;
 mod services;
+mod simulation;
 mod streaming;
 mod verify;
 mod writes;

@@ -12,7 +12,7 @@ use hoodoo::rollback::Target;
 use super::model::{Effect, texts};
 use super::operations::{Operation, Stage};
 use super::tables::{CITIES, CONTESTED_KEYS, KINDS, rows};
-use super::world::{Call, Mishap, World};
+use super::world::{Call, LONG_WHILE, Mishap, World};
 use super::{Failure, Record};
 
 const HOSTS: usize = 3;
@@ -73,10 +73,32 @@ pub fn interleave(seed: u64) -> Result<Record, Failure> {
         }
     });
     stage.alone(|| {
-        stage.world.state().wait(super::world::LONG_WHILE);
+        stage.world.state().wait(LONG_WHILE);
         let expected = texts(stage.world.state().model.current());
         stage.must(&Operation::Stream);
         stage.expect_recovery(&expected);
+    });
+    stage.world.outcome()
+}
+
+/// Stops a reader after its call with this `number`, for as long as it takes another host to replace the files that
+/// it set out to read, clean them, and archive their commits. It must then fail or give a state that the table had.
+pub fn overtake_reader(number: usize) -> Result<Record, Failure> {
+    let kind = KINDS.iter().find(|kind| kind.name == "8 cow without metadata").unwrap();
+    let stage = Stage::new(World::new(kind.start(), 0), kind, true);
+    stage.world.run(2, |host| {
+        let run =
+            |mishaps, operation| stage.run(&stage.world.spawn(host, TimeDelta::zero(), mishaps), &operation);
+        if host == 0 {
+            return drop(run(vec![(Call::Read(number), Mishap::Pause)], Operation::Read));
+        }
+        stage.world.spawn(host, TimeDelta::zero(), Vec::new()).sleep(LONG_WHILE / 10);
+        run(Vec::new(), Operation::Cluster { mode: Mode::ScheduleAndExecute, sorts: false }).unwrap();
+        for ts in 10..13 {
+            let (effect, rows) = (Effect::Upsert, rows([0], ts));
+            run(Vec::new(), Operation::Write { effect, rows, fills_small_files: false, runs_services: true })
+                .unwrap();
+        }
     });
     stage.world.outcome()
 }

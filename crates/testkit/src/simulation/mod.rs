@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 pub use self::cases::{Case, cases};
-pub use self::interleaving::interleave;
+pub use self::interleaving::{interleave, overtake_reader};
 
 /// What happened in a run that broke no promise.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
