@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 
 from bench.cases import KEY_COLUMNS, Case
 from bench.job import Workload, data_files
+from harness.binary import hoodoo_binary, option_flags
 from harness.cache import cached
 from harness.spark import hudi_on_spark
 
@@ -17,6 +18,7 @@ HUDI_RELEASE = "1.2.0"
 CODEC = "hoodie.parquet.compression.codec"
 COMMITS = 5
 FILES_PER_SCALE = 200
+SMALL_FILE_BYTES = 1_360_000
 
 
 def workload(case: Case, codec: str, scale: float) -> Workload:
@@ -24,7 +26,7 @@ def workload(case: Case, codec: str, scale: float) -> Workload:
     enlarged = scale * case.times_the_table
     table = incoming = None
     if case.work in ("cluster", "read"):
-        table = _table(codec, enlarged)
+        table = _table(codec, scale) if case.times_the_table == 1 else _large_table(codec, enlarged)
     elif case.work == "append":
         incoming = _rows(enlarged)
     elif case.work == "upsert":
@@ -70,6 +72,21 @@ def _table(codec: str, scale: float, logged: Path | None = None) -> Path:
                 hudi_write(spark.read.parquet(str(logged)), table, "upsert", codec, table_type)
 
     return cached(f"bench/lineitem-sf{scale:g}-{codec}{'-logs' if logged else ''}", build)
+
+
+def _large_table(codec: str, scale: float) -> Path:
+    """A table of as many files as Hudi would write. hoodoo writes it, in a tenth of the time."""
+
+    def build(table: Path) -> None:
+        print(f"building {table.name}", file=sys.stderr)
+        options = {CODEC: codec, "hoodie.parquet.max.file.size": str(SMALL_FILE_BYTES)}
+        creation = ["--key", ",".join(KEY_COLUMNS), *option_flags(options)]
+        with tempfile.TemporaryDirectory() as scratch:
+            for part in _generate(Path(scratch), scale, COMMITS):
+                write = ["write", str(table), str(part), "--operation", "bulk_insert", *creation]
+                subprocess.run([hoodoo_binary(), *write], check=True, stdout=subprocess.DEVNULL)
+
+    return cached(f"bench/lineitem-sf{scale:g}-{codec}-by-hoodoo", build)
 
 
 def _rows(scale: float) -> Path:

@@ -119,10 +119,13 @@ def _other_goals(results: Results, case: Case, codec: str) -> Iterator[Row]:
     if case == TENFOLD and (once := results.shown(CAPPED, codec).get(HOODOO)):
         yield f"Time against {CAPPED.name}", f"{ours.seconds / once.seconds:.1f}x", "about 10x"
     if case == ZORDER and DELTA in shown:
-        for column in SORT_COLUMNS:
-            skipped, theirs = ours.files_skipped[column], shown[DELTA].files_skipped[column]
+        for columns in (*([column] for column in SORT_COLUMNS), SORT_COLUMNS):
+            skipped, theirs = (
+                statistics.fmean(run.files_skipped[column] for column in columns)
+                for run in (ours, shown[DELTA])
+            )
             yield (
-                f"Files skipped of {ours.output_files}, `{column}`",
+                f"Files skipped of {ours.output_files}, by `{'` or `'.join(columns)}`",
                 f"{skipped:.1f}",
                 _verdict(f"{theirs:.1f} as {DELTA}", skipped >= theirs),
             )
