@@ -41,6 +41,10 @@ class TrackedTable:
         hoodoo.run("write", self.path, staged, *flags)
         self.expected = _after(operation, rows, self.expected)
 
+    def expect(self, operation: str, rows: pa.Table) -> None:
+        """Tells the model of a write that was made some other way."""
+        self.expected = _after(operation, rows, self.expected)
+
     def some_rows(self, every: int) -> pa.Table:
         return self.expected.sort_by("id").take(list(range(0, self.expected.num_rows, every)))
 
