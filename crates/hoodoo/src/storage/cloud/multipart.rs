@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, JoinSet};
 
 use super::{Client, runtime};
 use crate::error::{Error, Result};
@@ -126,25 +126,32 @@ async fn upload(
     outcome
 }
 
-/// Gives the file's size if it is to be completed.
+/// Gives the file's size if it is to be completed. It waits for every part, because one may outlive an abort.
 async fn send_parts(
     upload: &mut dyn MultipartUpload,
-    steps: UnboundedReceiver<Step>,
+    mut steps: UnboundedReceiver<Step>,
 ) -> object_store::Result<Option<u64>> {
-    let sent = steps.map(|step| {
-        let step = match step {
-            // A task of its own, so that the parts are hashed side by side.
-            Step::Part(part, turn) => Ok((tokio::spawn(upload.put_part(part)), turn)),
-            Step::Complete(size) => Err(size),
-        };
-        async move {
-            match step {
-                Ok((sending, _turn)) => sending.await?.map(|()| None),
-                Err(size) => Ok(Some(size)),
+    let (mut sending, mut size, mut outcome) = (JoinSet::new(), None, Ok(()));
+    while outcome.is_ok()
+        && let Some(step) = steps.next().await
+    {
+        match step {
+            Step::Part(part, turn) => {
+                let put = upload.put_part(part);
+                sending.spawn(async move {
+                    let _turn = turn;
+                    put.await
+                });
             }
+            Step::Complete(bytes) => size = Some(bytes),
         }
-    });
-    sent.buffer_unordered(MOST_PARTS)
-        .try_fold(None, |known, size| std::future::ready(Ok(known.or(size))))
-        .await
+        while let Some(sent) = sending.try_join_next() {
+            outcome = outcome.and(sent?);
+        }
+    }
+    drop(steps);
+    while let Some(sent) = sending.join_next().await {
+        outcome = outcome.and(sent?);
+    }
+    outcome.map(|()| size)
 }
