@@ -39,14 +39,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     step.lap("plan")?;
     println!("{} tasks of {} MiB in all", tasks.len(), tasks.iter().map(Vec::len).sum::<usize>() >> 20);
 
-    let one_thread = Options::default().with("hoodoo.threads", "1")?;
-    let execute = |task: &Vec<u8>| {
-        let event = worker::execute_on(&table, &Task::from_bytes(task)?, &one_thread, Default::default())?;
-        Event::from_bytes(&event.to_bytes()?)
-    };
-    let events = tasks.iter().map(execute).collect::<hoodoo::Result<Vec<_>>>()?;
-    step.lap("execute, on one thread")?;
-
+    let events = simulate(&table, &tasks)?;
+    step = Stopwatch::start()?;
     job.commit(events);
     let Step::Done(report) = job.wait()? else { return Err("a second plan was made".into()) };
     step.lap("commit")?;
@@ -55,6 +49,26 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("{} has {} bytes", file.name, file.size);
     }
     Ok(())
+}
+
+/// Executes the first task. The others are alike, so each gets a copy of its file and of its event.
+fn simulate(table: &Table, tasks: &[Vec<u8>]) -> Result<Vec<Event>, Box<dyn Error>> {
+    fn partition(task: &[u8]) -> Result<&str, Box<dyn Error>> {
+        let text = str::from_utf8(task)?;
+        Ok(&text[text.find("day=").ok_or("no partition")?..][.."day=000000".len()])
+    }
+    let (storage, task) = (table.storage(), Task::from_bytes(&tasks[0])?);
+    let event = worker::execute_on(table, &task, &Options::default(), Default::default())?;
+    let (event, first) = (String::from_utf8(event.to_bytes()?)?, partition(&tasks[0])?);
+    let staged = storage.list_deep(".hoodie/.aux")?.into_iter().find(|path| path.ends_with(".parquet"));
+    let staged = format!(".hoodie/.aux/{}", staged.ok_or("no file was staged")?);
+    let copy = |(number, task): (usize, &Vec<u8>)| {
+        let own = partition(task)?;
+        storage.put(&staged.replace(first, own), storage.get(&staged)?)?;
+        let event = event.replace(first, own).replace("\"number\":0", &format!("\"number\":{number}"));
+        Ok(Event::from_bytes(event.as_bytes())?)
+    };
+    tasks.iter().enumerate().map(copy).collect()
 }
 
 /// Every base file is the same one-row file.

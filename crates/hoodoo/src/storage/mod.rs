@@ -240,6 +240,13 @@ impl Storage {
     /// After an error the file may or may not exist.
     pub fn create(&self, path: &str, content: impl Into<Bytes>) -> Result<bool> {
         let (key, content) = (self.key_to_change(path)?, content.into());
+        // A plan or commit that cannot be read back would leave the table unreadable.
+        if content.len() as u64 > MOST_WHOLE_BYTES {
+            let doing = self.doing("create", path);
+            return Err(Error::failed(format!(
+                "{doing}: it would pass 1 GiB, so take fewer files at a time"
+            )));
+        }
         if let Some(root) = self.folder.as_ref().filter(|_| content.is_empty()) {
             return self
                 .fences

@@ -102,8 +102,9 @@ fn key_ranges_give_the_rows_of_one_sort() {
     let make = || {
         let mut table = TestTable::cow(9, &columns("id long, name string"));
         for file in 0..3 {
-            let row =
-                |id: u64| json!([id, (id % 9 > 0).then(|| format!("{:x}", id * 2_654_435_761 % (1 << 32)))]);
+            let row = |id: u64| {
+                json!([id, (!id.is_multiple_of(9)).then(|| format!("{:x}", id * 2_654_435_761 % (1 << 32)))])
+            };
             let rows: Value = (file * 1000..(file + 1) * 1000).map(row).collect();
             table.commit().base("", &file_id(file as usize), rows).complete();
         }
