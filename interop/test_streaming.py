@@ -68,6 +68,9 @@ def test_hoodoo_follows_a_live_structured_streaming_job(java, tmp_path, kind):
         | KINDS[kind]
         | {
             "checkpointLocation": str(tmp_path / "spark-checkpoint"),
+            # A compaction still running in the background keeps the JVM from ending.
+            "hoodie.datasource.compaction.async.enable": "false",
+            "hoodie.compact.inline": str(kind == "mor").lower(),
             "hoodie.compact.inline.max.delta.commits": "2",
         }
     )
@@ -79,12 +82,12 @@ def test_hoodoo_follows_a_live_structured_streaming_job(java, tmp_path, kind):
     follower, delivered = None, 0
     try:
         for number, batch in enumerate(batches):
-            pq.write_table(batch, tmp_path / "staged.parquet")
-            (tmp_path / "staged.parquet").rename(source / f"{number}.parquet")
-            job.processAllAvailable()
             if number == 2:
                 follower.kill()
                 follower.wait()
+            pq.write_table(batch, tmp_path / "staged.parquet")
+            (tmp_path / "staged.parquet").rename(source / f"{number}.parquet")
+            job.processAllAvailable()
             if number != 1:
                 follower = subprocess.Popen([hoodoo_binary(), *follow])
             delivered += batch.num_rows
@@ -105,7 +108,7 @@ def test_hoodoo_follows_a_live_structured_streaming_job(java, tmp_path, kind):
     )
 
 
-@pytest.mark.parametrize(("version", "kind"), cases(others=EVERY_KIND))
+@pytest.mark.parametrize(("version", "kind"), cases((9, "mor"), others=EVERY_KIND))
 def test_spark_reads_hoodoos_commits_incrementally_with_the_same_rows(java, unwritten, kind):
     table = unwritten(recipes.PARTITIONED | KINDS[kind])
     table.write_by_hoodoo("insert", sample.rows(range(90)))
@@ -169,7 +172,7 @@ def test_both_engines_take_turns_on_a_cdc_table(unwritten, kind):
     table.assert_everyone_reads()
 
 
-@pytest.mark.parametrize(("version", "kind"), cases(others=EVERY_KIND))
+@pytest.mark.parametrize(("version", "kind"), cases((9, "mor"), others=EVERY_KIND))
 def test_spark_reads_a_changelog_table(java, unwritten, kind):
     table = unwritten(KINDS[kind] | {"hoodie.allow.operation.metadata.field": "true"})
     table.write_by_hoodoo("insert", sample.rows(range(40)))
