@@ -133,6 +133,7 @@ def test_tls_and_sasl_work_and_show_no_secret(broker, tmp_path, mechanism):
     assert not any(kafka.PASSWORD.encode() in file for file in timeline.contents(table).values())
 
 
+@pytest.mark.long
 def test_avro_keeps_its_types_and_the_registry_is_verified(broker, tmp_path):
     price = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
     fields = {
