@@ -27,7 +27,7 @@ def newest_commit(table):
     return times[0], times[-1]
 
 
-@pytest.mark.long
+@pytest.mark.sampled(9)
 @pytest.mark.parametrize("kind", TYPES)
 def test_the_past_and_ranges_are_read_as_spark_reads_them(java, unwritten, kind):
     table = unwritten(TYPES[kind] | recipes.PARTITIONED | METADATA_OFF)
@@ -92,7 +92,7 @@ CONDITIONS = (
 )
 
 
-@pytest.mark.long
+@pytest.mark.sampled(9)
 def test_filters_pass_the_rows_that_spark_passes(java, written):
     table = written(recipes.every_type)
     with java.without("spark.sql.parquet.filterPushdown"):
