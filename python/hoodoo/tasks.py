@@ -72,8 +72,7 @@ def execute(
     if (data is None) != (part is None):
         raise UsageError("a part of a bulk insert needs both data and a part number")
     flags = checked_flags(Settings, settings)
-    rows = None if data is None else data.__arrow_c_stream__()
-    payload = Call(lambda: _native.Call.task(task.payload, flags, rows, part or 0)).wait()
+    payload = Call(lambda: _native.Call.task(task.payload, flags, data, part or 0)).wait()
     assert isinstance(payload, bytes)
     return Event(task.instant, task.number, payload)
 

@@ -56,7 +56,7 @@ def plan_bulk_insert(
         **arguments: What defines a new table, and the settings.
     """
     flags = ["--operation=bulk_insert", *checked_flags(Definition, arguments)]
-    return Plan(command("write", flags, [text(uri)], rows=_export(like), slots=1), WriteReport)
+    return Plan(command("write", flags, [text(uri)], rows=_exporter(like), slots=1), WriteReport)
 
 
 def _input(data: object) -> tuple[object | None, list[str]]:
@@ -64,10 +64,10 @@ def _input(data: object) -> tuple[object | None, list[str]]:
     paths = [] if data is None else data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         return None, [text(path) for path in paths]
-    return _export(data), []
+    return _exporter(data), []
 
 
-def _export(data: object) -> object:
+def _exporter(data: object) -> object:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(data, pandas.DataFrame):
         # Left to itself, pandas would export the row numbers of a filtered frame as a column, and
@@ -76,13 +76,12 @@ def _export(data: object) -> object:
         data = (data.reset_index(named) if named else data).reset_index(drop=True)
     elif polars and isinstance(data, polars.DataFrame):
         data = data.cast({name: _typed(polars, dtype) for name, dtype in data.schema.items()})
-    export = getattr(data, "__arrow_c_stream__", None)
-    if export is None:
+    if not hasattr(data, "__arrow_c_stream__"):
         raise TypeError(
             f"cannot write a {type(data).__name__}: give paths of files, or something with"
             " __arrow_c_stream__, such as a pyarrow table or a pandas or Polars frame"
         )
-    return export()
+    return data
 
 
 def _typed(polars: Any, dtype: Any) -> Any:

@@ -11,7 +11,6 @@ use hoodoo::worker::{self, Part};
 use hoodoo_cli::Host;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyCapsule;
 
 use crate::rows::import;
 use crate::{detached, exception, locked};
@@ -30,7 +29,7 @@ impl Call {
     #[staticmethod]
     fn command(
         arguments: Vec<String>,
-        rows: Option<&Bound<'_, PyCapsule>>,
+        rows: Option<&Bound<'_, PyAny>>,
         slots: Option<usize>,
     ) -> PyResult<Self> {
         let input = rows.map(import).transpose()?;
@@ -44,12 +43,7 @@ impl Call {
 
     /// Starts a task, whose result is its event.
     #[staticmethod]
-    fn task(
-        task: &[u8],
-        flags: Vec<String>,
-        rows: Option<&Bound<'_, PyCapsule>>,
-        part: u32,
-    ) -> PyResult<Self> {
+    fn task(task: &[u8], flags: Vec<String>, rows: Option<&Bound<'_, PyAny>>, part: u32) -> PyResult<Self> {
         let task = Task::from_bytes(task).map_err(exception)?;
         let part = rows.map(import).transpose()?.map(|input| Part { number: part, input });
         let request = worker::Request { part, ..Default::default() };

@@ -8,9 +8,11 @@ use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_pyarrow::FromPyArrow;
 use hoodoo::input::Input;
 use hoodoo::read::{self, Query};
 use hoodoo::{Context, Error, Table};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -18,15 +20,14 @@ use crate::{detached, exception, locked};
 
 type Capsule<'py> = Bound<'py, PyCapsule>;
 
-/// Takes the stream out of what `__arrow_c_stream__` returned.
-#[allow(unsafe_code)]
-pub fn import(capsule: &Capsule<'_>) -> PyResult<Input> {
-    let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast();
-    // SAFETY: by Arrow's PyCapsule interface, a capsule of this name points to a valid ArrowArrayStream that
-    // a consumer may move out. The capsule is alive, and the GIL keeps other threads from it.
-    let stream = unsafe { FFI_ArrowArrayStream::from_raw(stream.as_ptr()) };
-    let reader = RecordBatchStreamReader::try_new(stream).map_err(Error::usage);
-    Ok(Input::batches(reader.context(|| "the data is not a table").map_err(exception)?))
+/// Takes the rows of an object that has `__arrow_c_stream__`.
+pub fn import(data: &Bound<'_, PyAny>) -> PyResult<Input> {
+    match RecordBatchStreamReader::from_pyarrow_bound(data) {
+        Err(cause) if cause.is_instance_of::<PyValueError>(data.py()) => {
+            Err(exception(Error::usage(format!("the data is not a table: {}", cause.value(data.py())))))
+        }
+        reader => reader.map(Input::batches),
+    }
 }
 
 fn export<'py>(py: Python<'py>, reader: impl RecordBatchReader + Send + 'static) -> PyResult<Capsule<'py>> {

@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::table::Table;
 use crate::timeline::Timeline;
 
+#[expect(clippy::large_enum_variant, reason = "few steps wait at a time")]
 pub(super) enum Step {
     /// A split, with the position at its next row.
     Read { split: Split, shape: Arc<Shape>, at: Position, after: Position },

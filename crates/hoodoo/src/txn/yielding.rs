@@ -31,9 +31,8 @@ impl Locked<'_> {
         let request: RequestedReplace = self.timeline.read_plan(clustering)?;
         let mut groups = request.clustering_plan.iter().flat_map(|plan| &plan.input_groups);
         let is_running = clustering.state == State::Inflight;
-        Ok(if groups.any(|group| !group.extra_metadata.is_empty()) {
-            Stance::Holds
-        } else if is_running && !self.session.is_hoodoos(clustering)? {
+        let resizes = groups.any(|group| !group.extra_metadata.is_empty());
+        Ok(if resizes || is_running && !self.session.is_hoodoos(clustering)? {
             Stance::Holds
         } else if is_running && request.extra_metadata.contains_key(REDO_KEY) {
             Stance::Insists

@@ -23,6 +23,8 @@ pub(super) enum Scope {
     Partitions(BTreeSet<String>),
 }
 
+type Touches<'a> = Vec<(Group<'a>, Touch)>;
+
 impl Scope {
     pub fn nothing() -> Self {
         Self::Partitions(BTreeSet::new())
@@ -174,7 +176,7 @@ impl Change<'_> {
     }
 
     /// The pending plans that have some of the write's file groups, each with those.
-    fn planned<'t>(&self, now: &'t Timeline) -> Result<Vec<(&'t Entry, Vec<(Group<'_>, Touch)>)>> {
+    fn planned<'t>(&self, now: &'t Timeline) -> Result<Vec<(&'t Entry, Touches<'_>)>> {
         let (claims, mut by_time) = (Claims::of_pending_plans(now)?, BTreeMap::<_, Vec<_>>::new());
         for touched @ ((partition, file_id), _) in self.touches() {
             let time =
