@@ -11,7 +11,7 @@ use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use arrow_pyarrow::FromPyArrow;
 use hoodoo::input::Input;
 use hoodoo::read::{self, Query};
-use hoodoo::{Context, Error, Table};
+use hoodoo::{Error, Table};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
