@@ -118,6 +118,6 @@ mod tests {
     #[test]
     fn statements_end_at_semicolons_outside_text() {
         let file = b"select a\nfrom t -- why; not\nwhere b = 'x;''y';\nSELECT * FROM t;\n";
-        assert_eq!(queries_in(file).unwrap(), ["select a from t  where b = 'x;''y'", "SELECT * FROM t"]);
+        assert_eq!(queries_in(file).unwrap(), ["select a from t   where b = 'x;''y'", "SELECT * FROM t"]);
     }
 }

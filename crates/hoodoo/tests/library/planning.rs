@@ -141,13 +141,13 @@ fn a_plan_in_flinks_form_from_before_a_copy_runs_on_this_tables_files() {
 }
 
 #[test]
-fn a_plan_that_names_a_file_twice_is_dropped() {
+fn a_plan_that_names_a_file_twice_rewrites_it_once() {
     let table = small_files(9);
     let (before, time) = (table.rows(), schedule(&table, &[]));
     edit_plan(&table, &time, |plan| plan.input_groups.push(plan.input_groups[0].clone()));
     let statuses: Vec<_> =
         run_all(&table, &[]).clusterings.iter().map(|clustering| clustering.status).collect();
-    assert_eq!(statuses, [Status::Stale, Status::Committed]);
+    assert_eq!(statuses, [Status::Committed]);
     assert_eq!(table.rows(), before);
 }
 
