@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 pub const LEAST_CAP: u64 = 64 << 20;
 
 /// The program itself, which is far larger unoptimised, its stacks and the timeline.
-const PROCESS_BYTES: u64 = if cfg!(debug_assertions) { 48 << 20 } else { 28 << 20 };
+const PROCESS_BYTES: u64 = if cfg!(debug_assertions) { 80 << 20 } else { 40 << 20 };
 
 /// Half of what the machine, or the container around this process, allows.
 pub fn default_cap() -> u64 {
@@ -24,7 +24,7 @@ pub fn working_bytes(cap: u64) -> Result<u64> {
         return Err(Error::usage(format!("the memory cap must be at least {} MiB", LEAST_CAP >> 20)));
     }
     // The rest is for the codecs and page buffers of each thread, and for freed blocks not yet reused.
-    Ok((cap - PROCESS_BYTES) / 4 * 3)
+    Ok((cap - PROCESS_BYTES.min(cap / 4 * 3)) / 4 * 3)
 }
 
 /// A file in `folder` that never has a name, so the system frees it however the process ends.

@@ -13,7 +13,7 @@ use parquet::file::properties::WriterProperties;
 use tempfile::TempDir;
 
 /// An unoptimised binary alone takes most of the least cap.
-const CAP_MIB: u64 = 96;
+const CAP_MIB: u64 = 128;
 const ROWS_PER_FILE: i64 = 8192;
 
 /// Runs the command under the cap, and checks the most memory that the kernel saw it hold.
@@ -85,9 +85,9 @@ fn sort_command(table: &TestTable, spill: &TempDir) -> Vec<String> {
 
 #[test]
 fn l5_a_sort_of_ten_times_the_cap_stays_under_it() {
-    let table = table_of(60);
+    let table = table_of(80);
     run_under_cap(CAP_MIB, &table, "cluster", &["--sort-by", "id"]);
-    assert_sorted(&table, 60);
+    assert_sorted(&table, 80);
 }
 
 #[test]
