@@ -75,7 +75,10 @@ def spark_for(request):
 @pytest.fixture
 def java(spark_for, version, tmp_path):
     """The release of Hudi that writes table version `version`."""
-    return Java(spark_for(version), version, tmp_path)
+    spark = spark_for(version)
+    # Hudi turns this off in the session when it reads merge-on-read, and leaves it off.
+    spark.conf.unset("spark.sql.parquet.enableVectorizedReader")
+    return Java(spark, version, tmp_path)
 
 
 @pytest.fixture

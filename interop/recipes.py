@@ -107,14 +107,14 @@ def record_index(table: TrackedTable) -> None:
 
 
 def record_index_per_partition(table: TrackedTable) -> None:
-    """Hudi 1.2.0 fails to create such a table while it streams writes to the metadata table."""
-    table.options |= PARTITIONED | {
+    """Hudi 1.2.0 fails on such a table with streamed metadata writes, or with statistics."""
+    options = {
         "hoodie.metadata.record.level.index.enable": "true",
         "hoodie.index.type": "RECORD_LEVEL_INDEX",
         "hoodie.metadata.streaming.write.enabled": "false",
+        "hoodie.metadata.index.column.stats.enable": "false",
     }
-    for ids in (range(300), range(300, 600)):
-        table.write("upsert", sample.rows(ids), NEW_FILES)
+    _small(table, options)
 
 
 def secondary_index(table: TrackedTable) -> None:

@@ -97,6 +97,7 @@ def test_t10_abandoned_dictionaries_read_right_in_the_vectorised_reader(java, wr
 
     (merged,) = hoodoo.cluster(table.path, sort_by).written
 
+    java.spark.conf.set("spark.sql.parquet.enableVectorizedReader", "true")
     bare = java.spark.read.parquet(str(merged))
     assert scan(bare.where("id = 0")).vectorised
     java.assert_reads(bare, table.expected)
