@@ -75,7 +75,7 @@ def _table(codec: str, scale: float, logged: Path | None = None) -> Path:
 
 
 def _large_table(codec: str, scale: float) -> Path:
-    """A table of as many files as Hudi would write. hoodoo writes it, in a tenth of the time."""
+    """A table of small files like Hudi's. hoodoo writes it, as Hudi would take much longer."""
 
     def build(table: Path) -> None:
         print(f"building {table.name}", file=sys.stderr)

@@ -44,6 +44,12 @@ def run_hoodoo(job: Job) -> Timing:
     return timing
 
 
+def call_hoodoo(*arguments: str | Path, rows: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """Runs a command untimed, for its JSON."""
+    command = [hoodoo_binary(), *arguments, "--threads", str(CORES), "--json"]
+    return subprocess.run(command, input=rows, capture_output=True, check=True)
+
+
 def _hoodoo_arguments(job: Job) -> list[str]:
     table = str(job.table)
     if job.case.work == "compact":

@@ -4,14 +4,13 @@ import argparse
 import json
 import shutil
 import statistics
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from bench.cases import SORTED
 from bench.data import workload
-from bench.engines import run_process
+from bench.engines import call_hoodoo, run_process
 from harness import CORES
 from harness.binary import hoodoo_binary, option_flags
 from harness.cache import CACHE, cached
@@ -25,11 +24,6 @@ QUERIES = (
 )
 
 
-def _hoodoo(*arguments: str | Path, rows: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    command = [hoodoo_binary(), *arguments, "--threads", str(CORES), "--json"]
-    return subprocess.run(command, input=rows, capture_output=True, check=True)
-
-
 def _many_files(folder: Path) -> None:
     """No file has room for a second row."""
     flags = ["--format", "csv", "--key", "id", "--partition-by", "part", "--operation", "insert"]
@@ -37,12 +31,14 @@ def _many_files(folder: Path) -> None:
     per_commit = PARTITIONS * FILES_EACH // COMMITS
     for first in range(0, PARTITIONS * FILES_EACH, per_commit):
         lines = (f"{key},p{key % PARTITIONS}\n" for key in range(first, first + per_commit))
-        _hoodoo("write", folder / "table", "-", *flags, rows=f"id,part\n{''.join(lines)}".encode())
+        call_hoodoo(
+            "write", folder / "table", "-", *flags, rows=f"id,part\n{''.join(lines)}".encode()
+        )
 
 
 def time_inspection() -> None:
     table = cached("bench/many-files", _many_files) / "table"
-    report = json.loads(_hoodoo("inspect", table).stdout)
+    report = json.loads(call_hoodoo("inspect", table).stdout)
     files, (depth,) = report["files"]["total"]["file_groups"], report["depths"]
     if (files, depth["files_without_bounds"]) != (PARTITIONS * FILES_EACH, 0):
         raise RuntimeError(f"{files} files were found, with the depth {depth}")
@@ -55,7 +51,7 @@ def check_predictions() -> None:
     source = workload(SORTED, "zstd", 1).table
     assert source
     flags = [word for query in QUERIES for word in ("--where", query)]
-    forecast = json.loads(_hoodoo("inspect", source, *flags).stdout)["forecast"]
+    forecast = json.loads(call_hoodoo("inspect", source, *flags).stdout)["forecast"]
     print("| Layout | Predicted, MB | Scanned, MB | Error |\n| --- | --- | --- | --- |")
     _compare("as it is", [query["bytes_scanned"] for query in forecast["queries"]], source)
     for layout in forecast["layouts"]:
@@ -63,13 +59,13 @@ def check_predictions() -> None:
         columns = ",".join(column["name"] for column in order["columns"])
         with tempfile.TemporaryDirectory(dir=CACHE / "bench", prefix=".run-") as folder:
             table = Path(shutil.copytree(source, f"{folder}/table"))
-            _hoodoo("cluster", table, "--sort-by", columns, "--layout", order["layout"])
+            call_hoodoo("cluster", table, "--sort-by", columns, "--layout", order["layout"])
             _compare(f"{columns} ({order['layout']})", layout["by_query"], table)
 
 
 def _compare(name: str, predicted: list[int], table: Path) -> None:
     flags = ("--stats", "--format", "arrow", "--output", "/dev/null")
-    reports = (_hoodoo("read", table, "--where", query, *flags).stderr for query in QUERIES)
+    reports = (call_hoodoo("read", table, "--where", query, *flags).stderr for query in QUERIES)
     scanned = [json.loads(report)["bytes_scanned"] for report in reports]
     sizes = (", ".join(f"{size / 1e6:.1f}" for size in side) for side in (predicted, scanned))
     errors = (f"{guess / found - 1:+.1%}" for guess, found in zip(predicted, scanned, strict=True))

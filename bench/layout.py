@@ -2,7 +2,6 @@
 
 import json
 import random
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +9,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from harness.binary import hoodoo_binary, option_flags
+from bench.engines import call_hoodoo
+from harness.binary import option_flags
 from harness.cache import CACHE
 
 ROWS, ROUNDS, QUERIES_EACH = 400_000, 100, 4
 KEYS = 1 << 40
 TARGET = {"clustering.plan.strategy.target.file.max.bytes": "1MiB"}
-
-
-def _hoodoo(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run([hoodoo_binary(), *arguments, "--json"], capture_output=True, check=True)
 
 
 @dataclass
@@ -33,17 +29,17 @@ class Side:
 
     def append(self, rows: Path) -> None:
         flags = option_flags({"hoodie.parquet.compression.codec": "zstd"})
-        _hoodoo("write", self.table, rows, "--operation", "insert", "--key", "id", *flags)
+        call_hoodoo("write", self.table, rows, "--operation", "insert", "--key", "id", *flags)
 
     def cluster(self) -> int:
         flags = option_flags(TARGET | {"clustering.plan.strategy.class": self.strategy})
-        report = json.loads(_hoodoo("cluster", self.table, "--sort-by", "key", *flags).stdout)
+        report = json.loads(call_hoodoo("cluster", self.table, "--sort-by", "key", *flags).stdout)
         return int(report["before"]["bytes"])
 
     def query(self, start: int) -> int:
         """Reads a hundredth of the keys, and returns the number of rows."""
         where = f"key between {start} and {start + KEYS // 100}"
-        done = _hoodoo("read", self.table, "--where", where, "--stats", "--format", "jsonl")
+        done = call_hoodoo("read", self.table, "--where", where, "--stats", "--format", "jsonl")
         self.scanned += json.loads(done.stderr)["bytes_scanned"]
         return done.stdout.count(b"\n")
 
