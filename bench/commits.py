@@ -5,14 +5,13 @@ import os
 import random
 import statistics
 import subprocess
-import tempfile
 import time
 
 from bench.checks import WrongOutputError
+from bench.measure import scratch_folder
 from bench.results import Run
 from harness import CORES
 from harness.binary import hoodoo_binary
-from harness.cache import CACHE
 
 COMMITS_PER_SCALE = 2000
 # Services run every few commits, so only the mean of a window shows what a commit costs.
@@ -26,8 +25,7 @@ def time_commits(scale: float) -> list[Run]:
     """Upserts a few seeded keys again and again. Returns the mean cost of each window."""
     chance = random.Random(0)
     newest: dict[int, int] = {}
-    (CACHE / "bench").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE / "bench", prefix=".run-") as folder:
+    with scratch_folder() as folder:
         table = f"{folder}/table"
         write = [str(hoodoo_binary()), "write", table, "-", "--format", "jsonl"]
         write += ["--key", "id", "--partition-by", "part", "--threads", str(CORES)]

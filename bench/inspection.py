@@ -4,16 +4,17 @@ import argparse
 import json
 import shutil
 import statistics
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from bench.cases import SORTED
 from bench.data import workload
 from bench.engines import call_hoodoo, run_process
+from bench.measure import scratch_folder
+from bench.shapes import LINEITEM
 from harness import CORES
 from harness.binary import hoodoo_binary, option_flags
-from harness.cache import CACHE, cached
+from harness.cache import cached
 
 PARTITIONS, FILES_EACH, COMMITS = 1000, 100, 20
 RUNS = 5
@@ -48,7 +49,7 @@ def time_inspection() -> None:
 
 
 def check_predictions() -> None:
-    source = workload(SORTED, "zstd", 1).table
+    source = workload(LINEITEM, SORTED).table
     assert source
     flags = [word for query in QUERIES for word in ("--where", query)]
     forecast = json.loads(call_hoodoo("inspect", source, *flags).stdout)["forecast"]
@@ -57,7 +58,7 @@ def check_predictions() -> None:
     for layout in forecast["layouts"]:
         order: dict[str, Any] = layout["order"]
         columns = ",".join(column["name"] for column in order["columns"])
-        with tempfile.TemporaryDirectory(dir=CACHE / "bench", prefix=".run-") as folder:
+        with scratch_folder() as folder:
             table = Path(shutil.copytree(source, f"{folder}/table"))
             call_hoodoo("cluster", table, "--sort-by", columns, "--layout", order["layout"])
             _compare(f"{columns} ({order['layout']})", layout["by_query"], table)

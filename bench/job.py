@@ -1,4 +1,4 @@
-"""One rewrite of a private copy of the benchmark table."""
+"""One run on a private copy of a benchmark table."""
 
 import os
 import shutil
@@ -6,24 +6,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.cases import Case
+from bench.shapes import Shape
 
 
 @dataclass(frozen=True)
 class Workload:
     """The cached inputs of a case, which nothing may change."""
 
+    shape: Shape
     case: Case
-    codec: str
     table: Path | None
-    # Parquet files of the rows to write, or of those in the logs to compact.
+    # Parquet files of the rows to write, or of the newest ones in the logs.
     incoming: Path | None
 
 
 @dataclass(frozen=True)
 class Job:
+    shape: Shape
     case: Case
-    codec: str
+    # The copy on disk. It is uploaded before a run on an object store, and downloaded after.
     table: Path
+    # Where the engine finds it.
+    uri: str
     spill: Path
     # The base files that the table starts with.
     inputs: list[Path]
@@ -31,13 +35,16 @@ class Job:
     target_file_bytes: int | None
 
     @staticmethod
-    def prepare(workload: Workload, folder: Path, target: int | None) -> "Job":
+    def prepare(load: Workload, folder: Path, target: int | None) -> "Job":
         table, spill = folder / "table", folder / "spill"
-        if workload.table:
-            shutil.copytree(workload.table, table, copy_function=_link_or_copy)
+        if load.table:
+            shutil.copytree(load.table, table, copy_function=_link_or_copy)
         spill.mkdir()
         inputs = data_files(table)
-        return Job(workload.case, workload.codec, table, spill, inputs, workload.incoming, target)
+        return Job(load.shape, load.case, table, str(table), spill, inputs, load.incoming, target)
+
+    def input_uris(self) -> list[str]:
+        return [f"{self.uri}/{file.relative_to(self.table)}" for file in self.inputs]
 
     def outputs(self) -> list[Path]:
         return sorted(set(data_files(self.table)) - set(self.inputs))
@@ -49,7 +56,11 @@ class Job:
 
 
 def data_files(table: Path) -> list[Path]:
-    return sorted(table.glob("*.parquet"))
+    files = []
+    for folder, inside, names in os.walk(table):
+        inside[:] = [name for name in inside if not name.startswith((".", "_"))]
+        files += [Path(folder, name) for name in names if name.endswith(".parquet")]
+    return sorted(files)
 
 
 def _link_or_copy(source: str, destination: str) -> None:

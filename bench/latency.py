@@ -6,15 +6,16 @@ import statistics
 import subprocess
 import time
 
-from bench.cases import SORT_COLUMNS, UNSORTED
+from bench.cases import UNSORTED
 from bench.data import workload
+from bench.shapes import LINEITEM
 from harness import CORES
 from harness.binary import hoodoo_binary
 from harness.proxy import Forward, Request, Response, proxy
 from harness.servers import BUCKET, S3, minio
 
 NAME = "lineitem"
-FLAGS = {"unsorted": [], "sorted": ["--sort-by", ",".join(SORT_COLUMNS)]}
+FLAGS = {"unsorted": [], "sorted": ["--sort-by", ",".join(LINEITEM.sort_by)]}
 
 
 def time_clustering(s3: S3, endpoint: str, flags: list[str]) -> float:
@@ -53,7 +54,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="TPC-H scale factor (1)")
     parser.add_argument("--runs", type=int, default=3, help="runs of each kind (3)")
     arguments = parser.parse_args()
-    table = workload(UNSORTED, "zstd", arguments.scale).table
+    table = workload(LINEITEM.scaled(arguments.scale), UNSORTED).table
     assert table
     hoodoo_binary()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])

@@ -2,7 +2,6 @@
 
 import json
 import random
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.engines import call_hoodoo
+from bench.measure import scratch_folder
 from harness.binary import option_flags
-from harness.cache import CACHE
 
 ROWS, ROUNDS, QUERIES_EACH = 400_000, 100, 4
 KEYS = 1 << 40
@@ -71,5 +70,5 @@ def compare(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=CACHE, prefix=".run-") as scratch:
+    with scratch_folder() as scratch:
         compare(Path(scratch))

@@ -1,153 +1,110 @@
 """Prints results as the Markdown tables of docs/benchmarks.md."""
 
+import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from bench.cases import (
-    APPEND,
-    CAPPED,
-    CASES,
-    COMMITS,
-    COMPACT,
-    DELTA,
-    HOODOO,
-    HUDI,
-    HUDI_BINARY_COPY,
-    HUDI_RS,
-    PEERS,
-    READ_COW,
-    READ_MOR,
-    SORT_COLUMNS,
-    SORTED,
-    TENFOLD,
-    UNSORTED,
-    UPSERT,
-    ZORDER,
-    Case,
-)
+from bench.cases import CONTESTS, DELTA, ENGINES, HOODOO, HUDI, PEERS, ZORDER, Contest
+from bench.chart import Bar, chart
 from bench.commits import WINDOW
 from bench.results import Results
+from harness.cache import REPOSITORY
 
 Row = Sequence[str]
 
-SPEED_GOALS: tuple[tuple[Case, tuple[str, ...], float | None], ...] = (
-    (UNSORTED, PEERS, 4),
-    (UNSORTED, (HUDI_BINARY_COPY,), 6),
-    (UNSORTED, (HUDI,), None),
-    (SORTED, PEERS, 2),
-    (SORTED, (HUDI,), 12),
-    (CAPPED, PEERS, 3),
-    (ZORDER, (DELTA,), 2),
-    (APPEND, (HUDI,), 6),
-    (APPEND, (DELTA,), 1.5),
-    (UPSERT, (HUDI,), 20),
-    (UPSERT, (DELTA,), 1.5),
-    (COMPACT, (HUDI,), 10),
-    (READ_COW, (HUDI_RS,), 1),
-    (READ_MOR, (HUDI_RS,), 2),
-)
+COMMANDS = "commands"
+COMMITS = "commits"
+COMMAND_GOAL_SECONDS = 0.05
 
 
 def report(results: Results) -> str:
-    speed = ("Case", "Against", "hoodoo is faster by", "With their sync", "Goal")
-    other = ("Case", "Measure", "hoodoo", "Goal")
-    times = ("Case", "Engine", "Seconds", "Sync after", "Peak RSS, MiB", "Output, MB", "Files")
-    tables = (
-        _table(speed, _speed_rows(results)),
-        _table(other, _other_goal_rows(results)),
-        _table(times, _time_rows(results)),
+    timed = [contest for contest in CONTESTS if HOODOO in results.shown(contest.name)]
+    times = ("Table", "Job", "Floor", *ENGINES, "Against the best peer", "Against Hudi")
+    others = [row for contest in timed for row in _other_rows(results, contest)]
+    return "\n\n".join(
+        (
+            _table(times, (_time_row(results, contest) for contest in timed)),
+            _table(("Case", "Measure", "hoodoo", "Goal"), (*others, *_small_job_rows(results))),
+        )
     )
-    return "\n\n".join(tables)
 
 
-def _table(header: Row, rows: Iterator[Row]) -> str:
+def update_docs(results: Results) -> None:
+    page = REPOSITORY / "docs/benchmarks.md"
+    tables = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
+    page.write_text(tables.sub(lambda _: f"\n{report(results)}\n\n", page.read_text()))
+    ratios = ((contest, _ratio(results, contest, PEERS)) for contest in CONTESTS)
+    bars = [Bar(it.name.replace("/", ", "), ratio, it.peer_goal) for it, ratio in ratios if ratio]
+    page.with_suffix(".svg").write_text(chart(bars))
+
+
+def _table(header: Row, rows: Iterable[Row]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def _label(case: Case, codec: str) -> str:
-    return f"{case.name}, {codec}"
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.{3 if seconds < 0.1 else 2 if seconds < 10 else 1}f}"
 
 
 def _verdict(goal: str, met: bool) -> str:
     return f"{goal}: {'met' if met else '**missed**'}"
 
 
-def _speed_rows(results: Results) -> Iterator[Row]:
-    for case, rivals, goal in SPEED_GOALS:
-        for codec in case.codecs:
-            shown = results.shown(case, codec)
-            ran = {engine: shown[engine] for engine in rivals if engine in shown}
-            if HOODOO not in shown or not ran:
-                continue
-            fastest = min(ran, key=lambda engine: ran[engine].seconds)
-            ratio = ran[fastest].seconds / shown[HOODOO].seconds
-            synced = min(run.seconds + run.sync_seconds for run in ran.values())
+def _ratio(results: Results, contest: Contest, rivals: Iterable[str]) -> float | None:
+    shown = results.shown(contest.name)
+    theirs = [shown[engine].seconds for engine in rivals if engine in shown]
+    return min(theirs) / shown[HOODOO].seconds if theirs and HOODOO in shown else None
+
+
+def _time_row(results: Results, contest: Contest) -> Row:
+    runs, shown = results.runs(contest.name), results.shown(contest.name)
+    floor = runs[HOODOO][0].floor_seconds
+    row = [contest.shape.name, contest.case.name, _seconds(floor) if floor else ""]
+    for engine in ENGINES:
+        row.append(
+            _seconds(shown[engine].seconds) if engine in shown else "fails" * (engine in runs)
+        )
+    for rivals, goal in ((PEERS, contest.peer_goal), ([HUDI], contest.hudi_goal)):
+        ratio = _ratio(results, contest, rivals)
+        is_missed = ratio and goal and ratio < goal
+        cell = f"**{ratio:.2f}x**, not {goal:g}x" if is_missed else f"{ratio:.1f}x" if ratio else ""
+        row.append(cell)
+    return row
+
+
+def _other_rows(results: Results, contest: Contest) -> Iterator[Row]:
+    shown, label = results.shown(contest.name), contest.name.replace("/", ", ")
+    ours = shown[HOODOO]
+    if HUDI in shown and contest.case.layout:
+        growth = ours.output_bytes / shown[HUDI].output_bytes - 1
+        yield label, "Output size against Hudi's", f"{growth:+.1%}", _verdict("+5%", growth <= 0.05)
+    if cap := contest.case.memory_mib:
+        peak = max(run.peak_rss_bytes or 0 for run in results.runs(contest.name)[HOODOO]) / 2**20
+        yield label, "Peak RSS", f"{peak:.0f} MiB", _verdict(f"{cap} MiB", peak <= cap)
+    if contest.case == ZORDER and DELTA in shown:
+        for column in contest.shape.sort_by:
+            skipped, theirs = (run.files_skipped[column] for run in (ours, shown[DELTA]))
+            goal = _verdict(f"{theirs:.1f} as {DELTA}", skipped >= theirs)
             yield (
-                _label(case, codec),
-                fastest,
-                f"{ratio:.1f}x",
-                f"{synced / shown[HOODOO].seconds:.1f}x",
-                _verdict(f"{goal}x", ratio >= goal) if goal else "",
+                label,
+                f"Files skipped of {ours.output_files}, by `{column}`",
+                f"{skipped:.1f}",
+                goal,
             )
 
 
-def _other_goal_rows(results: Results) -> Iterator[Row]:
-    for case in CASES.values():
-        for codec in case.codecs:
-            if HOODOO in results.shown(case, codec):
-                for row in _other_goals(results, case, codec):
-                    yield (_label(case, codec), *row)
-
-
-def _other_goals(results: Results, case: Case, codec: str) -> Iterator[Row]:
-    shown = results.shown(case, codec)
-    ours = shown[HOODOO]
-    if case == COMMITS:
-        windows = [run.seconds for run in results.runs(case, codec)[HOODOO]]
+def _small_job_rows(results: Results) -> Iterator[Row]:
+    if windows := [run.seconds for run in results.runs(COMMITS).get(HOODOO, [])]:
         for name, seconds in (("Last", windows[-1]), ("Slowest", max(windows))):
             yield (
-                f"{name} {WINDOW} of {WINDOW * len(windows)} commits against the first {WINDOW}",
+                COMMITS,
+                f"{name} {WINDOW} of {WINDOW * len(windows):,} against the first {WINDOW}",
                 f"{seconds * 1e3:.0f} ms against {windows[0] * 1e3:.0f} ms",
                 _verdict("2x", seconds <= 2 * windows[0]),
             )
-    if HUDI in shown and case.work == "cluster":
-        growth = ours.output_bytes / shown[HUDI].output_bytes - 1
-        yield "Output size against Hudi's", f"{growth:+.1%}", _verdict("+5%", growth <= 0.05)
-    if cap := case.memory_mib:
-        peak = max(run.peak_rss_bytes or 0 for run in results.runs(case, codec)[HOODOO]) / 2**20
-        yield "Peak RSS of any run", f"{peak:.0f} MiB", _verdict(f"{cap} MiB", peak <= cap)
-    if case == TENFOLD and (once := results.shown(CAPPED, codec).get(HOODOO)):
-        yield f"Time against {CAPPED.name}", f"{ours.seconds / once.seconds:.1f}x", "about 10x"
-    if case == ZORDER and DELTA in shown:
-        for columns in (*([column] for column in SORT_COLUMNS), SORT_COLUMNS):
-            skipped, theirs = (
-                statistics.fmean(run.files_skipped[column] for column in columns)
-                for run in (ours, shown[DELTA])
-            )
-            yield (
-                f"Files skipped of {ours.output_files}, by `{'` or `'.join(columns)}`",
-                f"{skipped:.1f}",
-                _verdict(f"{theirs:.1f} as {DELTA}", skipped >= theirs),
-            )
-
-
-def _time_rows(results: Results) -> Iterator[Row]:
-    for case in (case for case in CASES.values() if case != COMMITS):
-        for codec in case.codecs:
-            label, shown = _label(case, codec), results.shown(case, codec)
-            for engine, runs in results.runs(case, codec).items():
-                if not runs:
-                    yield label, engine, "fails", "", "", "", ""
-                    continue
-                run = shown[engine]
-                yield (
-                    label,
-                    engine,
-                    f"{run.seconds:.2f}",
-                    "included" if engine == HOODOO else f"{run.sync_seconds:.2f}",
-                    f"{run.peak_rss_bytes / 2**20:.0f}" if run.peak_rss_bytes else "",
-                    f"{run.output_bytes / 1e6:.1f}",
-                    str(run.output_files),
-                )
-                if floors := [each.floor_seconds for each in runs if each.floor_seconds]:
-                    yield label, "floor", f"{statistics.median(floors):.2f}", "included", "", "", ""
+    by_verb = results.runs(COMMANDS).items()
+    if times := {verb: statistics.median(it.seconds for it in runs) for verb, runs in by_verb}:
+        slowest_first = sorted(times, key=lambda verb: -times[verb])
+        cells = ", ".join(f"`{verb}` {times[verb] * 1e3:.0f}" for verb in slowest_first)
+        met = times[slowest_first[0]] < COMMAND_GOAL_SECONDS
+        yield COMMANDS, "Milliseconds", cells, _verdict(f"{COMMAND_GOAL_SECONDS * 1e3:.0f} ms", met)

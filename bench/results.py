@@ -1,11 +1,10 @@
 """Measurements, kept as JSON so that partial runs add up."""
 
 import json
-import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bench.cases import HOODOO, Case
+from bench.cases import OURS
 
 
 @dataclass(frozen=True)
@@ -20,30 +19,26 @@ class Run:
 
 
 class Results:
-    """The latest runs of each case, codec and engine. An engine that failed has no runs."""
+    """The latest runs of each contest and engine. An engine that failed has no runs."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
         self._runs = json.loads(file.read_text()) if file.exists() else {}
 
-    def record(self, case: Case, codec: str, engine: str, runs: list[Run]) -> None:
-        self._runs[f"{case.name}/{codec}/{engine}"] = [asdict(run) for run in runs]
+    def record(self, contest: str, engine: str, runs: list[Run]) -> None:
+        self._runs.setdefault(contest, {})[engine] = [asdict(run) for run in runs]
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        self._file.write_text(json.dumps(self._runs, indent=1, sort_keys=True) + "\n")
+        self._file.write_text(json.dumps(self._runs, indent=1) + "\n")
 
-    def runs(self, case: Case, codec: str) -> dict[str, list[Run]]:
-        return {
-            engine: [Run(**run) for run in self._runs[key]]
-            for engine in case.engines
-            if (key := f"{case.name}/{codec}/{engine}") in self._runs
-        }
+    def runs(self, contest: str) -> dict[str, list[Run]]:
+        by_engine = self._runs.get(contest, {})
+        return {engine: [Run(**run) for run in runs] for engine, runs in by_engine.items()}
 
-    def shown(self, case: Case, codec: str) -> dict[str, Run]:
+    def shown(self, contest: str) -> dict[str, Run]:
         """The run that stands for each engine: hoodoo's median, and everyone else's best."""
-        shown = {}
-        for engine, runs in self.runs(case, codec).items():
-            if by_seconds := {run.seconds: run for run in runs}:
-                seconds = list(by_seconds)
-                chosen = statistics.median_high(seconds) if engine == HOODOO else min(seconds)
-                shown[engine] = by_seconds[chosen]
-        return shown
+        ran = {engine: runs for engine, runs in self.runs(contest).items() if runs}
+        by_speed = {engine: sorted(runs, key=lambda it: it.seconds) for engine, runs in ran.items()}
+        return {
+            engine: runs[len(runs) // 2 if engine in OURS else 0]
+            for engine, runs in by_speed.items()
+        }

@@ -9,7 +9,6 @@ import os
 import random
 import statistics
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -23,12 +22,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
-from bench.cases import APPEND, KEY_COLUMNS
 from bench.checks import WrongOutputError
-from bench.data import CODEC, HUDI_RELEASE, workload
+from bench.data import CODEC, HUDI_RELEASE, all_rows
+from bench.measure import scratch_folder
+from bench.shapes import LINEITEM
 from harness import CORES
 from harness.binary import hoodoo_binary, option_flags
-from harness.cache import CACHE, cached
+from harness.cache import cached
 from harness.spark import hudi_on_spark
 
 APPENDS = 20
@@ -87,9 +87,9 @@ def backlog(name: str, scale: float) -> Backlog:
     table_type = "cow" if name == "appends" else "mor"
 
     def build(folder: Path) -> None:
-        source, staged = workload(APPEND, "zstd", scale).incoming, folder / "commit.parquet"
+        source, staged = all_rows(LINEITEM.scaled(scale)), folder / "commit.parquet"
         write = [str(hoodoo_binary()), "write", str(folder / "table"), str(staged)]
-        write += ["--key", ",".join(KEY_COLUMNS), "--ordering-field", ORDERING]
+        write += ["--key", ",".join(LINEITEM.keys), "--ordering-field", ORDERING]
         write += ["--table-type", table_type, *option_flags(NO_SERVICES | {CODEC: "zstd"})]
         every = _without_views(pq.read_table(source))
         for operation, rows in _appends(every) if name == "appends" else upserts(every):
@@ -191,9 +191,8 @@ def _delays(table: Path, table_type: str) -> list[float]:
 
 def time_following() -> Iterator[str]:
     yield "| Table | Median | 95th percentile | Slowest |\n|---|---|---|---|"
-    (CACHE / "bench").mkdir(parents=True, exist_ok=True)
     for table_type in ("cow", "mor"):
-        with tempfile.TemporaryDirectory(dir=CACHE / "bench", prefix=".run-") as folder:
+        with scratch_folder() as folder:
             delays = _delays(Path(folder) / "table", table_type)
         figures = (statistics.median(delays), delays[len(delays) * 95 // 100 - 1], delays[-1])
         yield f"| {table_type} | " + " | ".join(f"{it * 1000:.0f} ms" for it in figures) + " |"

@@ -117,6 +117,8 @@ class S3:
             "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
             "path.style.access": "true",
             "fast.upload.buffer": "array",
+            # Hudi 1.2.0 exhausts the usual 96 while it reads a metadata table of many logs.
+            "connection.maximum": "5000",
         }
         return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}
 

@@ -35,7 +35,8 @@ impl Codec {
         })
     }
 
-    pub(crate) fn stored_as(codec: CompressionCodec) -> Option<Self> {
+    /// The codec that a footer names, unless the kernels lack it.
+    pub fn stored_as(codec: CompressionCodec) -> Option<Self> {
         Some(match codec {
             CompressionCodec::UNCOMPRESSED => Self::Uncompressed,
             CompressionCodec::SNAPPY => Self::Snappy,
@@ -57,7 +58,7 @@ impl Codec {
     }
 
     /// Decompresses `stored`, which must give exactly `size` bytes, into `scratch`.
-    pub(crate) fn decompress<'a>(
+    pub fn decompress<'a>(
         self,
         stored: &'a [u8],
         size: usize,
@@ -131,7 +132,7 @@ impl Compression {
     }
 
     /// Compresses `raw` into `scratch`.
-    pub(crate) fn compress<'a>(self, raw: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+    pub fn compress<'a>(self, raw: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         if self.codec == Codec::Uncompressed {
             return Ok(raw);
         }

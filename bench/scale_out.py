@@ -1,4 +1,4 @@
-"""Times the Python package against the command, and Spark against one process.
+"""Times a clustering on a standalone Spark cluster against one process.
 
 Install the package into the harness's Python first: `harness/python -m pip install .`
 """
@@ -7,8 +7,6 @@ import argparse
 import os
 import shutil
 import statistics
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -18,11 +16,10 @@ import duckdb
 
 import hoodoo
 import hoodoo.spark
-from bench.cases import CASES
-from bench.data import workload
+from bench.data import all_rows
+from bench.measure import scratch_folder
+from bench.shapes import LINEITEM
 from harness import CORES
-from harness.binary import hoodoo_binary
-from harness.cache import CACHE
 from harness.standalone import standalone_spark
 
 KEY = "l_orderkey,l_linenumber"
@@ -37,48 +34,9 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def command(*arguments: str | Path) -> None:
-    subprocess.run([hoodoo_binary(), *arguments], check=True, stdout=subprocess.DEVNULL)
-
-
-def all_rows(scale: float) -> Path:
-    rows = workload(CASES["append"], "zstd", scale).incoming
-    assert rows is not None
-    return rows
-
-
 def linked_copy(source: Path, target: Path) -> Path:
     shutil.rmtree(target, ignore_errors=True)
     return shutil.copytree(source, target, copy_function=os.link)
-
-
-def time_calls(folder: Path, runs: int) -> None:
-    """Each pair takes turns, and the fastest run of each counts."""
-    rows, base, table = all_rows(1), folder / "base", folder / "table"
-    hoodoo.write(base, rows, key=KEY, operation="bulk_insert", options=SMALL_FILES)
-    pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
-        "insert": (
-            lambda: command("write", table, rows, "--operation=insert"),
-            lambda: hoodoo.write(table, rows, operation="insert"),
-        ),
-        "sorted clustering": (
-            lambda: command("cluster", table, "--sort-by", SORT_BY),
-            lambda: hoodoo.Table(table).cluster(sort_by=SORT_BY),
-        ),
-        "read": (
-            lambda: command("read", table, "--format=arrow"),
-            lambda: sum(map(len, hoodoo.Table(table).read())),
-        ),
-    }
-    print("| Call | Command, s | Python, s | Ratio |\n|---|---|---|---|")
-    for name, pair in pairs.items():
-        times: tuple[list[float], list[float]] = ([], [])
-        for _ in range(runs):
-            for work, taken in zip(pair, times, strict=True):
-                linked_copy(base, table)
-                taken.append(seconds(work))
-        by_command, by_python = map(min, times)
-        print(f"| {name} | {by_command:.2f} | {by_python:.2f} | {by_python / by_command:.2f} |")
 
 
 def time_spark(folder: Path, partitions: int, runs: int) -> None:
@@ -104,24 +62,19 @@ def time_spark(folder: Path, partitions: int, runs: int) -> None:
 
 
 def _first_partition(table: Path) -> Path:
-    rows = duckdb.sql(f"select *, 0 as part from '{all_rows(0.25)}/*.parquet'")
+    rows = duckdb.sql(f"select *, 0 as part from '{all_rows(LINEITEM.scaled(0.25))}/*.parquet'")
     hoodoo.write(table, rows, key=KEY, partition_by="part", operation="insert", options=SMALL_FILES)
     return table
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="harness/python -m bench.package", description=__doc__)
-    parser.add_argument("what", choices=["calls", "spark"])
+    parser = argparse.ArgumentParser(prog="harness/python -m bench.scale_out", description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="runs of each side (3)")
     parser.add_argument("--partitions", type=int, default=80, help="of the Spark job (80)")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
-    (CACHE / "bench").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE / "bench", prefix=".run-") as folder:
-        if arguments.what == "calls":
-            time_calls(Path(folder), arguments.runs)
-        else:
-            time_spark(Path(folder), arguments.partitions, arguments.runs)
+    with scratch_folder() as folder:
+        time_spark(Path(folder), arguments.partitions, arguments.runs)
 
 
 if __name__ == "__main__":
