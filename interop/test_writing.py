@@ -24,13 +24,13 @@ both_types = pytest.mark.parametrize("kind", [{}, recipes.MERGE_ON_READ], ids=["
 
 @both_types
 def test_java_reads_and_upserts_every_type(java, unwritten, version, kind):
-    table = unwritten(recipes.PARTITIONED | kind)
+    table = unwritten(recipes.PARTITIONED | recipes.COLUMN_STATS | kind)
     rows = sample.rows(range(9000), recipes.columns_of(version))
 
     table.write_by_hoodoo("insert", rows[:6000])
     table.write_by_hoodoo("bulk_insert", rows[6000:])
     assert timeline.table_property(table.path, "hoodie.table.version") == str(version)
-    if not kind and version >= 8:  # A new table of version 6 has no statistics.
+    if not kind:
         assert_skipping_finds_rows_in_one_file(table)
     table.upsert_by_hoodoo(every=7)
     table.write_by_hoodoo("delete", table.some_rows(every=50))

@@ -3,6 +3,23 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+/// Makes any use of rayon's global pool panic, so that tests find work that runs outside its call's own pool.
+///
+/// The global pool ignores the limit on threads, and a forked process would wait for it for ever.
+#[doc(hidden)]
+pub fn forbid_the_global_pool() {
+    let refuse = |_| Err(std::io::Error::other("forbidden"));
+    let _ = rayon::ThreadPoolBuilder::new().spawn_handler(refuse).build_global();
+}
+
+/// Runs `work` in the current thread pool, or in one of a single thread if there is none.
+pub(crate) fn in_a_pool<T: Send>(work: impl FnOnce() -> crate::Result<T> + Send) -> crate::Result<T> {
+    if rayon::current_thread_index().is_some() {
+        return work();
+    }
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().map_err(crate::Error::failed)?.install(work)
+}
+
 /// Applies `work` to each of `items`, starting them in order, at most `lanes` at a time. The first error
 /// stops those not yet started.
 ///

@@ -42,5 +42,6 @@ pub mod worker;
 pub mod write;
 
 pub use crate::error::{Context, Error, ErrorKind, Result};
+pub use crate::lanes::forbid_the_global_pool;
 pub use crate::options::Options;
 pub use crate::table::Table;

@@ -58,12 +58,7 @@ impl Codec {
     }
 
     /// Decompresses `stored`, which must give exactly `size` bytes, into `scratch`.
-    pub fn decompress<'a>(
-        self,
-        stored: &'a [u8],
-        size: usize,
-        scratch: &'a mut Vec<u8>,
-    ) -> Result<&'a [u8]> {
+    pub fn decompress<'a>(self, stored: &'a [u8], size: usize, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         if self == Self::Uncompressed || size == 0 {
             return Ok(stored);
         }

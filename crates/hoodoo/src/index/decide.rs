@@ -104,8 +104,8 @@ impl Judge<'_> {
             && versions.iter().any(|&entry| !entries.stamps.deletes.value(entry as usize))
         {
             let row = |entry: u32| entries.numbers.value(entry as usize);
-            let target = row(versions[0]);
-            out.extend(versions.iter().map(|&entry| Placement { row: row(entry), role: Role::New, target }));
+            let (target, role) = (row(versions[0]), if versions.len() == 1 { Role::Sole } else { Role::New });
+            out.extend(versions.iter().map(|&entry| Placement { row: row(entry), role, target }));
         }
     }
 

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use super::decide::{Judge, Placement, Sighting};
 use super::entries::{Entries, KeyTable, Outline, Scopes};
 use super::replay::{Located, Placements};
-use super::shards::{Batches, Held, Shards};
+use super::shards::Shards;
 use super::{Index, Intent, meta_column};
 use crate::error::Result;
 use crate::keys::Partitions;
@@ -23,6 +23,7 @@ use crate::lanes::in_lanes;
 use crate::metadata::RecordIndex;
 use crate::schema::PARTITION_PATH;
 use crate::slice::{self, Referee, Stamps};
+use crate::spill::{Batches, Held};
 use crate::storage::Extent;
 use crate::view::FileSlice;
 
@@ -70,7 +71,7 @@ struct Lookup<'a> {
     outline: Outline,
 }
 
-/// Takes all of `batches` and places their rows. Half the memory is for the rows, and half for their keys.
+/// Takes all of `batches` and places their rows.
 pub(super) fn look_up(
     index: &Index,
     intent: Intent,
@@ -82,12 +83,11 @@ pub(super) fn look_up(
         referee: index.stored.reader.referee()?,
         scopes: Scopes { global: index.choice.global },
         keys_move: index.choice.global && !index.table.config().partition_fields().is_empty(),
-        memory_bytes: memory_bytes / 2,
+        memory_bytes,
         numbered: Numbered::default(),
         outline: Outline::default(),
     };
-    let folder = index.spill_dir.as_deref();
-    let (mut rows, mut entries) = (Held::new(memory_bytes / 2, folder), Held::new(memory_bytes / 8, folder));
+    let mut entries = Held::new(memory_bytes / 4, index.spill_dir.as_deref());
     let (mut count, mut bytes) = (0, 0);
     for batch in batches {
         let batch = batch?;
@@ -97,19 +97,18 @@ pub(super) fn look_up(
             [&made.stamps.keys, &made.stamps.orderings].map(|it| it.offsets().lengths().sum::<usize>());
         bytes += 2 * (lengths[0] + lengths[1]) as u64 + BYTES_PER_KEY * made.len() as u64;
         entries.push(made.to_batch()?)?;
-        rows.push(batch)?;
     }
     let records = index.records.as_ref().filter(|_| intent != Intent::Overwrite);
     if count > 0 && records.is_none() && intent != Intent::Overwrite {
         lookup.list_slices()?;
     }
-    let shards = bytes.div_ceil((memory_bytes / 8 * 3).clamp(1, LARGEST_SHARD_BYTES)).min(count) as usize;
+    let shards = bytes.div_ceil((memory_bytes / 4 * 3).clamp(1, LARGEST_SHARD_BYTES)).min(count) as usize;
     let placements = match shards {
         0 | 1 => lookup.in_memory(entries.into_batches(), records)?,
         _ => lookup.in_shards(entries.into_batches(), records, shards, count)?,
     };
     let slices = lookup.numbered.slices.into_iter().map(|(slice, _)| slice).collect();
-    Ok(Located { rows: rows.into_batches(), placements, slices })
+    Ok(Located { placements, slices })
 }
 
 impl Lookup<'_> {

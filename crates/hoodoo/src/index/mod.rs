@@ -87,15 +87,24 @@ pub struct Room {
     pub keys: u64,
 }
 
-/// What some rows are to the group that they are sent to.
+/// What some rows are to the group that they are sent to. In one group, all rows of a key have one role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// Upserts or deletes, as the rows and the [`Intent`] say.
     Change,
-    /// Keys that the table lacks.
+    /// Keys that the table lacks, in several versions.
     New,
+    /// The one version of a key that the table lacks, which there is nothing to merge with.
+    Sole,
     /// Keys that move to another partition, and so must be deleted here.
     Leave,
+}
+
+impl Role {
+    /// Whether the table lacks the key.
+    pub fn is_new(self) -> bool {
+        matches!(self, Self::New | Self::Sole)
+    }
 }
 
 /// The rows of a batch that go to one group.
@@ -168,20 +177,25 @@ impl Index {
     /// Hands each of `batches` to `sink`, in order, with the groups that its rows go to.
     ///
     /// The batches have the columns of the file schema, with keys and partition paths filled in. Unless the
-    /// index is one of buckets they are all taken first, and held in about `memory_bytes` or on disk. `rooms`
-    /// is asked where a partition's new keys go whenever the last room that it gave is full.
-    pub fn route(
+    /// index is one of buckets their keys are all looked up first, in about `memory_bytes`, and then `again`
+    /// must give the batches once more. `rooms` is asked where a partition's new keys go whenever the last
+    /// room that it gave is full.
+    pub fn route<Again: Iterator<Item = Result<RecordBatch>>>(
         &self,
         intent: Intent,
         memory_bytes: u64,
-        batches: impl Iterator<Item = Result<RecordBatch>>,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        again: impl FnOnce() -> Again,
         mut rooms: impl FnMut(&str) -> Result<Room>,
         mut sink: impl FnMut(Routed) -> Result<()>,
     ) -> Result<()> {
-        let mut batches = batches;
         match &self.buckets {
             Some(buckets) => buckets.route(self, intent, &mut batches, &mut sink),
-            None => lookup::look_up(self, intent, memory_bytes, &mut batches)?.replay(&mut rooms, &mut sink),
+            None => lookup::look_up(self, intent, memory_bytes, &mut batches)?.replay(
+                again(),
+                &mut rooms,
+                &mut sink,
+            ),
         }
     }
 

@@ -8,14 +8,14 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt8Array, UInt64Array};
 use arrow::datatypes::{UInt8Type, UInt64Type};
 
 use super::decide::Placement;
-use super::shards::Batches;
 use super::{Group, Part, Role, Room, Routed, meta_column};
 use crate::error::Result;
 use crate::keys::Partitions;
 use crate::schema::PARTITION_PATH;
+use crate::spill::Batches;
 use crate::view::FileSlice;
 
-const ROLES: [Role; 3] = [Role::Change, Role::New, Role::Leave];
+const ROLES: [Role; 4] = [Role::Change, Role::New, Role::Sole, Role::Leave];
 
 /// Placements by row: those at hand, then shards on disk that each cover a later range of rows.
 pub(super) struct Placements {
@@ -74,7 +74,6 @@ struct Rooms {
 
 /// A finished look-up.
 pub(super) struct Located {
-    pub rows: Batches,
     pub placements: Placements,
     /// By their numbers in the placements.
     pub slices: Vec<FileSlice>,
@@ -83,13 +82,14 @@ pub(super) struct Located {
 impl Located {
     pub(super) fn replay(
         mut self,
+        rows: impl Iterator<Item = Result<RecordBatch>>,
         next_room: &mut dyn FnMut(&str) -> Result<Room>,
         sink: &mut dyn FnMut(Routed) -> Result<()>,
     ) -> Result<()> {
         let mut groups: Vec<_> = self.slices.iter().map(|slice| Arc::new(Group::of(slice))).collect();
         let (mut rooms, mut partition_numbers) = (Vec::<Rooms>::new(), HashMap::new());
         let mut start = 0;
-        for batch in self.rows {
+        for batch in rows {
             let batch = batch?;
             let Partitions { paths, of_row } = Partitions::of_column(meta_column(&batch, PARTITION_PATH)?);
             let number = |path: &String| {
@@ -103,7 +103,7 @@ impl Located {
             while let Some(Placement { row, role, target }) = self.placements.next_before(end)? {
                 let in_batch = (row - start) as u32;
                 let mut group = target as usize;
-                if role == Role::New {
+                if role.is_new() {
                     let partition = of_row[in_batch as usize] as usize;
                     let rooms = &mut rooms[numbers[partition]];
                     if row == target && rooms.keys_left == 0 {

@@ -1,49 +1,13 @@
-//! Batches that wait for the end of a look-up, in memory while they fit and then on disk.
+//! Keys and placements that are too many for memory.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 
 use crate::error::Result;
-use crate::spill::Spill;
-
-pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
-
-/// Batches in their order.
-pub(super) struct Held {
-    room_bytes: u64,
-    folder: Option<PathBuf>,
-    first: Vec<RecordBatch>,
-    later: Option<(Spill, Vec<Range<u64>>)>,
-}
-
-impl Held {
-    pub(super) fn new(memory_bytes: u64, folder: Option<&Path>) -> Self {
-        Self { room_bytes: memory_bytes, folder: folder.map(Path::to_owned), first: Vec::new(), later: None }
-    }
-
-    pub(super) fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let bytes = batch.get_array_memory_size() as u64;
-        let (spill, pieces) = match &mut self.later {
-            None if bytes <= self.room_bytes => {
-                self.room_bytes -= bytes;
-                self.first.push(batch);
-                return Ok(());
-            }
-            None => self.later.insert((Spill::new(self.folder.as_deref())?, Vec::new())),
-            Some(later) => later,
-        };
-        pieces.push(spill.write(&batch)?);
-        Ok(())
-    }
-
-    pub(super) fn into_batches(self) -> Batches {
-        let later = self.later.into_iter().flat_map(|(spill, pieces)| spill.read(pieces));
-        Box::new(self.first.into_iter().map(Ok).chain(later))
-    }
-}
+use crate::spill::{Batches, Spill, held_bytes};
 
 /// Rows on disk, dealt out into shards. Each shard keeps the order in which its rows came.
 pub(super) struct Shards {
@@ -73,8 +37,7 @@ impl Shards {
         for row in 0..batch.num_rows() {
             self.waiting_rows[(number(row) % count) as usize].push((self.waiting.len(), row));
         }
-        self.waiting_bytes +=
-            (batch.get_array_memory_size() + batch.num_rows() * size_of::<[usize; 4]>()) as u64;
+        self.waiting_bytes += held_bytes(&batch) + (batch.num_rows() * size_of::<[usize; 4]>()) as u64;
         self.waiting.push(batch);
         if self.waiting_bytes < self.buffer_bytes { Ok(()) } else { self.flush() }
     }

@@ -32,7 +32,7 @@ fn routes(fixture: &TestTable, rows: &[Value], memory_bytes: u64) -> BTreeSet<(u
         start += batch.num_rows();
         Ok(())
     };
-    index.unwrap().route(Intent::Upsert, memory_bytes, batches, next_room, sink).unwrap();
+    index.unwrap().route(Intent::Upsert, memory_bytes, batches.clone(), || batches, next_room, sink).unwrap();
     routes
 }
 
@@ -45,13 +45,20 @@ fn a_look_up_on_disk_routes_as_one_in_memory_does() {
     commit.base("b", &file_id(1), stored(100..200, "b", 5)).complete();
     table.commit().log("a", &file_id(0), stored(50..100, "a", 7)).complete();
 
-    let known = [json!([0, "a", 6]), json!([1, "b", 6]), json!([50, "b", 6]), json!([900, "a", 1])];
+    let known = [
+        json!([0, "a", 6]),
+        json!([1, "b", 6]),
+        json!([50, "b", 6]),
+        json!([900, "a", 1]),
+        json!([900, "a", 2]),
+    ];
     let route = |row, id: &str, role: &str| (row, id.to_owned(), role.to_owned());
     let expected = [
         route(0, &file_id(0), "Change"),
         route(1, &file_id(0), "Leave"),
-        route(1, "new1", "New"),
+        route(1, "new1", "Sole"),
         route(3, "new2", "New"),
+        route(4, "new2", "New"),
     ];
     assert_eq!(routes(&table, &known, 64 << 20), expected.into());
 

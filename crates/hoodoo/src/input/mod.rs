@@ -140,6 +140,7 @@ impl Input {
             let stored = existing.map(user_fields).unwrap_or_default();
             declared = spooled.declare(declared, &stored, settings.new_columns);
         }
+        let guesses_types = existing.is_none() && declared.is_none() && matches!(data, Data::Files(_));
         let mut fitter = Fitter::new(existing, declared, settings.new_columns, target)?;
         let content = spooled.map(|spooled| spooled.content);
         fitter.is_piecemeal = content.as_ref().is_some_and(|content| content.format.is_some());
@@ -160,6 +161,12 @@ impl Input {
             Data::Batches(reader) => survey::batches(reader, &context, &fitter)?,
         };
         let (schema, absent) = fitter.fit(&columns)?;
+        let is_blank = |column: &shape::Column| matches!(column.shape, shape::Shape::Unknown);
+        if guesses_types && !columns.list.is_empty() && columns.list.iter().all(is_blank) {
+            return Err(Error::failed(
+                "the input has no values that show the types of a new table's columns: give them with --schema",
+            ));
+        }
         if user_fields(&schema).is_empty() {
             return Err(Error::failed(
                 "the input has no columns to make a table of: give them with --schema",

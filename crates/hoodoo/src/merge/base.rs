@@ -35,6 +35,20 @@ struct Staged<'a> {
 }
 
 impl Staged<'_> {
+    fn add(
+        &mut self,
+        writer: &GroupWriter,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
+        for batch in batches {
+            let batch = batch?;
+            self.changed.inserts += batch.num_rows() as u64;
+            self.change_file.as_mut().map(|file| file.push_inserts(batch.columns())).transpose()?;
+            self.added.push(&without_file_name(writer.as_stored(&batch)?.columns().to_vec()))?;
+        }
+        Ok(())
+    }
+
     fn push(&mut self, edits: &Edits) -> Result<()> {
         edits.effects().for_each(|effect| self.marks.push(effect));
         self.change_file.as_mut().map(|file| file.push(edits)).transpose()?;
@@ -58,21 +72,32 @@ impl Staged<'_> {
 }
 
 impl GroupWriter {
-    /// Merges `changes` into the base file of `slice`, or into none. Writes nothing if they change nothing.
+    /// Merges `changes` into the rows of `slice`, or into none. Writes nothing if they change nothing.
     ///
-    /// Stored rows keep their place, and new ones follow. Every stored row of a key takes its change.
+    /// Stored rows keep their place, and new ones follow. Every stored row of a key takes its change. The keys of
+    /// `added` are known to be neither stored nor repeated.
     pub fn merge_into(
         &self,
         slice: Option<&FileSlice>,
         changes: impl Iterator<Item = Result<Changes>>,
+        added: impl Iterator<Item = Result<RecordBatch>>,
         target: &Target<'_>,
     ) -> Result<Option<Written>> {
-        slice.map(check_has_no_logs).transpose()?;
         let scratch = self.scratch(target);
         let mut staged = self.staged(slice, &scratch, target)?;
         staged.names_updates = self.reader.schema().is_changelog();
-        let folded = self.reader.fold(self.stored_changes(changes), target.memory_bytes / 2)?;
-        folded.edits(slice)?.try_for_each(|edits| staged.push(&edits?))?;
+        let mut changes = self.stored_changes(changes).peekable();
+        if changes.peek().is_some() {
+            let folded = self.reader.fold(changes, target.memory_bytes / 2)?;
+            let mut edits = match slice.filter(|slice| !slice.logs.is_empty()) {
+                Some(logged) => {
+                    folded.edits_of_rows(std::slice::from_ref(logged), target.memory_bytes / 4)?
+                }
+                None => folded.edits(slice)?,
+            };
+            edits.try_for_each(|edits| staged.push(&edits?))?;
+        }
+        staged.add(self, added)?;
         let is_needed = staged.changed != Changed::default();
         is_needed.then(|| self.patch(slice, staged, &scratch, target)).transpose()
     }
@@ -84,26 +109,20 @@ impl GroupWriter {
         batches: impl Iterator<Item = Result<RecordBatch>>,
         target: &Target<'_>,
     ) -> Result<Written> {
-        check_has_no_logs(slice)?;
         let scratch = self.scratch(target);
         let mut staged = self.staged(Some(slice), &scratch, target)?;
-        for batch in batches {
-            let batch = batch?;
-            staged.changed.inserts += batch.num_rows() as u64;
-            staged.change_file.as_mut().map(|file| file.push_inserts(batch.columns())).transpose()?;
-            staged.added.push(&without_file_name(self.as_stored(&batch)?.columns().to_vec()))?;
-        }
+        staged.add(self, batches)?;
         self.patch(Some(slice), staged, &scratch, target)
     }
 
     /// Merges the logs of `slice` into its base file.
     pub fn compact(&self, slice: &FileSlice, target: &Target<'_>) -> Result<Written> {
-        let scratch = self.scratch(target);
-        let mut staged = self.staged(Some(slice), &scratch, target)?;
+        let (scratch, base) = (self.scratch(target), FileSlice { logs: Vec::new(), ..slice.clone() });
+        let mut staged = self.staged(Some(&base), &scratch, target)?;
         let staging = |edits: Result<Edits>| staged.push(&edits?);
         let doing = || format!("cannot compact file group {}", slice.path(&slice.file_id));
         self.reader.log_edits(slice, target.memory_bytes / 2)?.try_for_each(staging).context(doing)?;
-        self.patch(Some(&FileSlice { logs: Vec::new(), ..slice.clone() }), staged, &scratch, target)
+        self.patch(Some(&base), staged, &scratch, target)
     }
 
     fn scratch(&self, target: &Target<'_>) -> Scratch {
@@ -136,7 +155,7 @@ impl GroupWriter {
         let Staged { marks, replacements, added, changed, change_file, .. } = staged;
         let (replacements, added) = (Segment::align(replacements.finish()?), Segment::align(added.finish()?));
         let workspace = Workspace::new(target.memory_bytes, scratch);
-        let stored = slice.filter(|slice| slice.base.is_some());
+        let stored = slice.filter(|slice| slice.files().next().is_some());
         let (mut segments, stored_rows) =
             stored.map_or(Ok((Vec::new(), 0)), |slice| self.open(slice, workspace, target))?;
         segments.extend(added);
@@ -145,9 +164,8 @@ impl GroupWriter {
             spans.map(Span::stored_bytes).sum::<u64>() as f64 / (stored_rows + changed.inserts).max(1) as f64;
 
         let mut settings = WriteSettings { target_bytes: u64::MAX, ..target.settings.clone() };
-        if let Some(slice) =
-            stored.filter(|_| changed.inserts + changed.deletes == 0 && stored_rows >= MANY_KEYS)
-        {
+        let keeps_keys = |slice: &&FileSlice| slice.logs.is_empty() && changed.inserts + changed.deletes == 0;
+        if let Some(slice) = stored.filter(keeps_keys).filter(|_| stored_rows >= MANY_KEYS) {
             settings.footer.extend(self.key_index_of(slice)?);
         }
         let destination = NewFiles {
@@ -210,14 +228,4 @@ impl GroupWriter {
             .chain([(bloom::TYPE_FOOTER_KEY, kind.to_owned()), (bloom::FOOTER_KEY, filter.to_owned())])
             .collect())
     }
-}
-
-fn check_has_no_logs(slice: &FileSlice) -> Result<()> {
-    if slice.logs.is_empty() {
-        return Ok(());
-    }
-    Err(Error::failed(format!(
-        "file group {} has logs, which a new base file would hide",
-        slice.path(&slice.file_id)
-    )))
 }

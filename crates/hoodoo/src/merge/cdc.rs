@@ -41,11 +41,10 @@ impl<'a> ChangeFile<'a> {
         slice: Option<&FileSlice>,
         target: &'a Target<'a>,
     ) -> Result<Option<Self>> {
-        let Some((mode, slice)) = writer.cdc.zip(slice.filter(|slice| slice.base.is_some())) else {
+        let Some((mode, slice)) = writer.cdc.zip(slice.filter(|slice| slice.files().next().is_some())) else {
             return Ok(None);
         };
         let (schema, Target { file_id, instant, .. }) = (writer.reader.schema(), *target);
-        let base = FileSlice { logs: Vec::new(), ..slice.clone() };
         let token = format!("0-0-{}", target.attempt);
         Ok(Some(Self {
             writer,
@@ -56,7 +55,7 @@ impl<'a> ChangeFile<'a> {
                 instant,
                 &in_ascii(&cdc::schema(mode, schema.file_avro_json(), schema.meta_columns())?),
             ),
-            stored: StoredRows::new(&writer.reader, &[base], target.memory_bytes / 8),
+            stored: StoredRows::new(&writer.reader, std::slice::from_ref(slice), target.memory_bytes / 8),
             avro: AvroWriter::new(schema)?,
             datums: (Vec::new(), 0),
             upload: None,

@@ -35,6 +35,16 @@ pub(crate) struct LogPlace<'a> {
 }
 
 impl GroupWriter {
+    /// Whether a log would do for `changes`. If not, [`Self::merge_into`] does.
+    pub fn can_log(
+        &self,
+        slice: &FileSlice,
+        changes: impl Iterator<Item = Result<Changes>>,
+        memory_bytes: u64,
+    ) -> Result<bool> {
+        Ok(!self.reader.has_grave_in_the_way(slice, self.stored_changes(changes), memory_bytes)?)
+    }
+
     /// Logs one version of each key of `changes`. Writes nothing if they are all deletes without effect.
     pub fn append_log(
         &self,
@@ -48,7 +58,7 @@ impl GroupWriter {
         let token = format!("0-{time}-{}", target.attempt);
         let name =
             LogFileName { file_id: target.file_id, instant, version, token: &token, cdc: false }.to_string();
-        let scratch = Scratch::new(std::env::temp_dir(), 0);
+        let scratch = Scratch::for_job(self.spill_dir.as_deref(), 0);
         let mut log = Log::new(self, name, Workspace::new(target.memory_bytes / 8, &scratch), target)?;
 
         let folded = self.reader.fold(self.stored_changes(changes), target.memory_bytes / 8 * 3)?;

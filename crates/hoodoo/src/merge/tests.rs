@@ -78,7 +78,7 @@ fn change_within(table: &mut TestTable, memory_bytes: u64, changes: &[(Intent, V
                 changes,
                 &write.target,
             ),
-            false => write.writer.merge_into(slice, changes, &write.target),
+            false => write.writer.merge_into(slice, changes, std::iter::empty(), &write.target),
         }
         .unwrap()
     })

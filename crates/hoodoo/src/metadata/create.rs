@@ -38,12 +38,13 @@ const GROUPS: [(&str, &str, usize); 4] = [
 pub struct Wanted {
     /// A global record index.
     pub record_index: bool,
+    /// Whether a table without commits gets statistics. By default it does from version 8 on, as with Spark.
+    pub column_stats: Option<bool>,
 }
 
 /// Builds what is missing of a metadata table, and lists it in the table's properties.
 ///
-/// A table without commits also gets statistics, as Spark gives it from version 8 on. Call it under the
-/// table's lock, with no instant of the caller's pending, and open the table again afterwards.
+/// Call it under the table's lock, with no instant of the caller's pending, and open the table again afterwards.
 pub fn create(
     table: &Table,
     timeline: &Timeline,
@@ -55,10 +56,11 @@ pub fn create(
 ) -> Result<()> {
     let config = table.config();
     let is_empty = timeline.completed_writes().next().is_none();
-    let with_stats = is_empty && !has(table, FILES) && config.layout() == Layout::V2;
+    let is_v2 = config.layout() == Layout::V2;
+    let with_stats = is_empty && !has(table, FILES) && wanted.column_stats.unwrap_or(is_v2);
     let is_wanted = |index| match index {
         COLUMN_STATS => with_stats,
-        PARTITION_STATS => with_stats && !config.partition_fields().is_empty(),
+        PARTITION_STATS => with_stats && is_v2 && !config.partition_fields().is_empty(),
         RECORD_INDEX => wanted.record_index,
         _ => true,
     };
@@ -205,7 +207,7 @@ fn announce(table: &Table, schema: &TableSchema, built: &[&str]) -> Result<()> {
     let config = table.config();
     let mut properties = config.properties.clone();
     let mut definitions = definitions(table)?;
-    if built.contains(&COLUMN_STATS) {
+    if built.contains(&COLUMN_STATS) && config.layout() == Layout::V2 {
         let columns = columns::defaults(config, schema, config.version >= 9);
         definitions.set(COLUMN_STATS, IndexDefinition::column_stats(config.version).with_columns(columns));
     }

@@ -253,6 +253,8 @@ options! {
         CHANGELOG_ENABLED: bool = "false", [("changelog.enabled", Flag), ("hoodie.allow.operation.metadata.field", Flag)];
         /// Whether a new table gets a metadata table. One that a table has is always kept up.
         METADATA_ENABLED: bool = "true", [("metadata.enabled", Flag), ("hoodie.metadata.enable", Flag)];
+        /// Whether that metadata table has column statistics. By default it does from table version 8 on.
+        COLUMN_STATS_ENABLED: bool, [("hoodie.metadata.index.column.stats.enable", Flag), ("metadata.index.column.stats.enable", Flag)];
     }
     "Writes" {
         /// What a write does. By default `upsert`, or `insert` in a table without a key. `--operation` sets it.

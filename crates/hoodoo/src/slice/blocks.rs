@@ -21,6 +21,7 @@ pub(super) struct Counted {
     /// Whether it numbers the rows of the slice's base file that it changes.
     pub(super) has_row_numbers: bool,
     pub(super) is_partial: bool,
+    pub(super) is_delete: bool,
     pub(super) instant: String,
     /// The instants that it stands in for, if a log compaction wrote it.
     replaces: Vec<String>,
@@ -90,6 +91,7 @@ impl Found {
             range,
             has_row_numbers,
             is_partial: header.is_partial(),
+            is_delete: kind == BlockKind::Delete,
             instant: instant.to_owned(),
             replaces,
         });

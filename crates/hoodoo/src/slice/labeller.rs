@@ -76,6 +76,11 @@ impl Merging {
         Ok(Self { rules, key, has_stored_keys, ordering_fields, ordering, delete_flags })
     }
 
+    /// Whether a record in a data block can be a delete.
+    pub(super) fn has_delete_flags(&self) -> bool {
+        !self.delete_flags.is_empty()
+    }
+
     /// The top-level columns that hold the ordering fields.
     pub(super) fn ordering_columns(&self) -> Vec<usize> {
         self.ordering_fields.iter().map(|path| path.0[0]).collect()
@@ -112,6 +117,13 @@ impl Labeller {
     /// Makes versions that have only their labels.
     pub(super) fn without_values(merging: &Arc<Merging>, source: Source) -> Self {
         Self::with_values(merging, &Versions::schema(&Fields::empty()), &[], source)
+    }
+
+    /// The labels alone of incoming `rows`, which have the columns of the file schema.
+    pub(super) fn incoming(merging: &Arc<Merging>, rows: &RecordBatch, intent: Intent) -> Result<Versions> {
+        let mut labeller = Self::without_values(merging, Source::Change(intent));
+        let values = labeller.columns.iter().map(|&column| Arc::clone(rows.column(column))).collect();
+        labeller.values(values, rows.num_rows(), Source::Change(intent))
     }
 
     fn with_values(merging: &Arc<Merging>, schema: &SchemaRef, wanted: &[usize], source: Source) -> Self {

@@ -1,4 +1,4 @@
-//! Reads log blocks into a merge.
+//! Reads log blocks as versions of records.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -8,8 +8,8 @@ use roaring::RoaringTreemap;
 use super::avro_rows::{AvroRows, for_each_batch, for_each_piece};
 use super::budget::{BATCH_ROWS, Budget};
 use super::labeller::{Labeller, Source};
-use super::merge::Merger;
 use super::parquet_rows::ParquetRows;
+use super::versions::Versions;
 use crate::error::{Error, Result};
 use crate::schema::{Calendar, Conformer, TableSchema};
 use crate::storage::region::Region;
@@ -20,13 +20,16 @@ pub(super) struct LogReader<'a> {
     pub(super) budget: Budget,
     pub(super) labeller: Labeller,
     pub(super) avro: AvroRows,
-    pub(super) merger: Merger,
 }
 
 impl LogReader<'_> {
-    /// Folds in the block that fills `region`.
-    pub(super) fn read(&mut self, region: Region) -> Result<()> {
-        let Self { schema, budget, labeller, avro, merger, .. } = self;
+    /// Hands `take` the records of the block that fills `region`.
+    pub(super) fn read(
+        &mut self,
+        region: Region,
+        take: &mut dyn FnMut(Versions) -> Result<()>,
+    ) -> Result<()> {
+        let Self { schema, budget, labeller, avro, .. } = self;
         let region = region.held_up_to(budget.batch_bytes())?;
         let entry = Scanner::new(region.size(), |range| region.read(range)).next().transpose()?;
         let Some(Entry::Block(Block { kind, header, content, .. })) = entry else {
@@ -48,14 +51,14 @@ impl LogReader<'_> {
                     avro.decoder(header.require(HeaderKey::Schema)?, &conformer, &labeller.columns)?;
                 for_each_batch(&content, decoder, budget.batch_bytes(), |batch| {
                     let numbers = numbers.take(batch.num_rows())?;
-                    merger.push(labeller.rows(batch, &conformer, source, numbers.as_deref())?)
+                    take(labeller.rows(batch, &conformer, source, numbers.as_deref())?)
                 })
             }
             BlockKind::ParquetData => {
                 let mut rows = ParquetRows::open(content, schema, instant, &labeller.columns, *budget, None)?;
                 while let Some(batch) = rows.next_batch()? {
                     let numbers = numbers.take(batch.num_rows())?;
-                    merger.push(labeller.rows(batch, &rows.conformer, source, numbers.as_deref())?)?;
+                    take(labeller.rows(batch, &rows.conformer, source, numbers.as_deref())?)?;
                 }
                 Ok(())
             }
@@ -72,7 +75,7 @@ impl LogReader<'_> {
                         if deletes.is_empty() {
                             return Ok(());
                         }
-                        merger.push(labeller.deletes(&deletes, numbers.take(deletes.len())?.as_deref())?)?;
+                        take(labeller.deletes(&deletes, numbers.take(deletes.len())?.as_deref())?)?;
                     }
                 })?;
                 Ok(records.finish()?)

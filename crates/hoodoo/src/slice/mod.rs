@@ -8,6 +8,7 @@ mod chosen;
 mod edits;
 mod fetch;
 mod fold;
+mod graves;
 mod labeller;
 mod logs;
 mod merge;
@@ -277,22 +278,34 @@ impl SliceReader {
     }
 
     fn merged(&self, slice: &FileSlice, blocks: &[Counted], job: &Arc<Job>) -> Result<Stream<RecordBatch>> {
+        let mut merger = Merger::new(job);
+        self.each_logged(slice, blocks, job, &mut |versions| merger.push(versions))?;
+        merger.finish(self.base_versions(slice, job)?).context(|| self.reading(slice))
+    }
+
+    /// Hands `take` the records of `blocks`, in order.
+    fn each_logged(
+        &self,
+        slice: &FileSlice,
+        blocks: &[Counted],
+        job: &Job,
+        take: &mut dyn FnMut(Versions) -> Result<()>,
+    ) -> Result<()> {
         let mut logs = LogReader {
             schema: &self.schema,
             matches_by_row_number: job.matches_by_row_number,
             budget: job.budget,
             labeller: Labeller::new(job, Source::Log),
             avro: AvroRows::default(),
-            merger: Merger::new(job),
         };
         for block in blocks {
             let log = &slice.logs[block.log];
             let file = Region::file(&self.storage, slice.path(&log.name), log.size);
             let doing = || format!("cannot read the block at byte {} of {file}", block.range.start);
-            logs.read(file.part(block.range.clone())?).context(doing)?;
+            logs.read(file.part(block.range.clone())?, take).context(doing)?;
             self.meter.add(block.range.end - block.range.start);
         }
-        logs.merger.finish(self.base_versions(slice, job)?).context(|| self.reading(slice))
+        Ok(())
     }
 
     fn base_versions(&self, slice: &FileSlice, job: &Job) -> Result<Stream<Versions>> {

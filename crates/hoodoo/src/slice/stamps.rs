@@ -43,9 +43,7 @@ pub(crate) struct Referee(Arc<Merging>);
 impl Referee {
     /// Stamps incoming `rows`, which have the columns of the file schema.
     pub fn stamp(&self, rows: &RecordBatch, intent: Intent) -> Result<Stamps> {
-        let mut labeller = Labeller::without_values(&self.0, Source::Change(intent));
-        let values = labeller.columns.iter().map(|&column| Arc::clone(rows.column(column))).collect();
-        Ok(Stamps::of(&labeller.values(values, rows.num_rows(), Source::Change(intent))?))
+        Ok(Stamps::of(&Labeller::incoming(&self.0, rows, intent)?))
     }
 
     /// Whether the incoming row `new` replaces the earlier incoming row `old`.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use hoodoo_format::config::PROPERTIES_PATH;
 use hoodoo_format::instant::Layout;
 use hoodoo_format::names::{LogFileName, PARTITION_METAFILE, split};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::{Storage, join};
 use crate::table::Table;
 
@@ -27,6 +28,16 @@ pub(super) fn create(table: &Table, time: &str, path: &str) -> Result<()> {
 
 /// Makes `partition` known to listings, unless it is already.
 pub(super) fn ensure_partition(storage: &Storage, partition: &str, time: &str) -> Result<()> {
+    let ends = partition.match_indices('/').map(|(end, _)| end).chain([partition.len()]);
+    for folder in ends.map(|end| &partition[..end]).filter(|folder| !folder.is_empty()) {
+        // Listings pass over such a folder, so rows that went there would never be read.
+        if storage.head(&join(folder, PROPERTIES_PATH))?.is_some() {
+            let other = storage.uri(folder);
+            return Err(Error::failed(format!(
+                "the partition {partition} would lie in another table, {other}"
+            )));
+        }
+    }
     let path = join(partition, PARTITION_METAFILE);
     if storage.head(&path)?.is_none() && storage.head(&format!("{path}.parquet"))?.is_none() {
         let depth = partition.split_terminator('/').count();

@@ -10,6 +10,7 @@ use super::undo::{self, Traces};
 use super::{Locked, heartbeat, markers, sweep};
 use crate::engine::Stage;
 use crate::error::{Error, Result};
+use crate::lanes::in_a_pool;
 use crate::metadata;
 use crate::options::{Options, keys};
 use crate::storage::{Storage, join};
@@ -122,7 +123,9 @@ impl Locked<'_> {
             storage.create(&self.timeline.path(&Instant::inflight(&rollback, Action::Rollback)), "")?;
             let mut logs = Vec::new();
             let result = traces.erase(&storage, self.timeline.layout(), (target, &rollback), &mut logs)?;
-            metadata::roll_back(&self.table, time, &rollback, &logs, &mut |after| self.times.next(after))?;
+            in_a_pool(|| {
+                metadata::roll_back(&self.table, time, &rollback, &logs, &mut |after| self.times.next(after))
+            })?;
             self.complete(&rollback, Action::Rollback, result.to_avro()?)?;
         }
         self.withdraw(target, fate)?;

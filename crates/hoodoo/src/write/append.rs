@@ -17,7 +17,6 @@ use super::pipeline::Route;
 use super::rooms::Sizes;
 use crate::datafile::{BatchWriter, DataFile, FileIds, NewFiles, RollingWriter, Scratch, Workspace};
 use crate::error::{Error, Result};
-use crate::index::Role;
 use crate::lanes::in_lanes;
 use crate::merge::Written;
 use crate::sort::{Order, SortingWriter};
@@ -78,7 +77,7 @@ pub(super) fn append(
     let waiting: Vec<_> = waiting.iter().enumerate().collect();
     let (lanes, memory) = job.lanes(waiting.len());
     let write_waiting = |&(target, partition): &(usize, &String)| {
-        let mut rows = Rows { batches: buffers.read(target, |_| true).map(|chunk| Ok(chunk?.1)), next: None };
+        let mut rows = Rows { batches: buffers.read(target), next: None };
         let mut written =
             if streams == 0 { fill_small_files(job, partition, &mut rows, memory)? } else { Vec::new() };
         if rows.peek()?.is_some() {
@@ -104,7 +103,7 @@ fn deal(
             partitions.paths.iter().zip(&by_partition).filter(|(_, numbers)| !numbers.is_empty())
         {
             match outlets.entry(path.clone()).or_insert_with(|| open(path)) {
-                Outlet::Buffer(target) => parts.push((*target, Role::New, &numbers[..])),
+                Outlet::Buffer(target) => parts.push((*target, &numbers[..])),
                 Outlet::Task(sender) => {
                     let is_all = numbers.len() == rows.num_rows();
                     let own = if is_all {

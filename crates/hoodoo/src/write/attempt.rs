@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use hoodoo_format::config::TableType;
 use hoodoo_format::instant::{Action, Layout};
@@ -13,7 +13,7 @@ use super::client::Registration;
 use super::job::Memory;
 use super::pipeline::{Operation, Pipeline, Route};
 use super::report::Report;
-use super::retry::{Kept, Retries};
+use super::retry::Retries;
 use super::run::Found;
 use super::{Request, definition};
 use crate::datafile::Codecs;
@@ -25,6 +25,7 @@ use crate::merge::{GroupWriter, Written};
 use crate::metadata::{self, Wanted};
 use crate::options::{Options, keys};
 use crate::schema::TableSchema;
+use crate::spill::Held;
 use crate::txn::{Inflight, Locked, PlanFate, Session, check_no_flink_state};
 use crate::view::Claims;
 
@@ -51,8 +52,8 @@ pub(super) struct Ready {
 pub(super) struct Source<I> {
     /// Taken by the first attempt.
     pub batches: Option<I>,
-    /// What later attempts write, if there may be any.
-    pub kept: Option<Kept>,
+    /// The labelled rows, if they are needed again: after a look-up of their keys, or by a later attempt.
+    pub kept: Option<Mutex<Held>>,
     pub rejects: Rejects,
     pub absent: Vec<String>,
     /// The number of its first row in the whole write.
@@ -109,8 +110,7 @@ impl<'a> Attempt<'a> {
                 Some(first) => {
                     source = Some(Source {
                         batches: Some([Ok(first)].into_iter().chain(batches)),
-                        kept: (most_retries > 0)
-                            .then(|| Kept::new(self.memory.kept(), self.spill_dir.clone())),
+                        kept: self.kept(most_retries > 0),
                         rejects: rejects.clone(),
                         absent,
                         first_row: 0,
@@ -161,6 +161,11 @@ impl<'a> Attempt<'a> {
         Ok(report)
     }
 
+    pub fn kept(&self, may_retry: bool) -> Option<Mutex<Held>> {
+        let looks_up = self.pipeline.index.is_some() && !self.choice.is_bucket();
+        (may_retry || looks_up).then(|| Mutex::new(Held::new(self.memory.kept(), Some(&self.spill_dir))))
+    }
+
     pub fn check_bookmark(&self, locked: &Locked) -> Result<()> {
         self.request
             .bookmark
@@ -209,8 +214,10 @@ impl<'a> Attempt<'a> {
     fn catch_up(&mut self, locked: &mut Locked, schema: &TableSchema) -> Result<()> {
         let is_new = locked.timeline().completed_writes().next().is_none();
         let built = locked.table().config().metadata_partitions();
-        let wanted =
-            Wanted { record_index: self.choice.kind == Kind::Record && !built.contains(&"record_index") };
+        let wanted = Wanted {
+            record_index: self.choice.kind == Kind::Record && !built.contains(&"record_index"),
+            column_stats: self.options.given(&keys::COLUMN_STATS_ENABLED),
+        };
         let builds =
             wanted.record_index || (is_new && built.is_empty() && self.options.get(&keys::METADATA_ENABLED));
         let moved_on = locked.timeline().entries() != self.found.view.timeline().entries();

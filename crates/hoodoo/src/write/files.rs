@@ -1,9 +1,10 @@
 //! An attempt's middle part: from the input's batches to files on storage.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use arrow::array::RecordBatch;
 use hoodoo_pages::FileSchema;
 
 use super::append::append;
@@ -11,7 +12,6 @@ use super::definition::ignores_ordering;
 use super::job::Job;
 use super::label::{Labelled, Labeller};
 use super::pipeline::{Operation, Route};
-use super::retry::Kept;
 use super::run::Found;
 use super::stages;
 use super::upsert::Upsert;
@@ -24,6 +24,7 @@ use crate::merge::Intent;
 use crate::options::keys;
 use crate::schema::{META_COLUMNS, RECORD_KEY};
 use crate::sort::{Layout, Order};
+use crate::spill::Held;
 
 use super::attempt::{Attempt, Output, Ready, Source};
 
@@ -67,14 +68,25 @@ impl Attempt<'_> {
             spill_dir: &self.spill_dir,
         };
         let rows = AtomicU64::new(0);
+        let kept = || {
+            let batches = source.kept.as_ref().map(|kept| lock(kept).read()).into_iter().flatten();
+            batches.map(|batch| inflight.check_interrupt().and(batch))
+        };
         let Some(batches) = source.batches.take() else {
-            let again = source.kept.iter().flat_map(Kept::read).map(|batch| {
-                inflight.check_interrupt()?;
-                let batch = batch?;
-                labeller.label_again(&batch, rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed))
-            });
-            let output = self.dispatch(&job, ready.index.as_ref(), again, &source.absent)?;
-            return Ok(Output { rows: rows.into_inner(), ..output });
+            let (labeller, rows) = (&labeller, &rows);
+            let relabelled = || {
+                let mut next = 0;
+                kept().map(move |batch| {
+                    let batch = batch?;
+                    let first_row = next;
+                    next += batch.num_rows() as u64;
+                    rows.store(next, Ordering::Relaxed);
+                    labeller.label_again(&batch, first_row)
+                })
+            };
+            let again = || relabelled().map(|batch| Ok(batch?.rows));
+            let output = self.dispatch(&job, ready.index.as_ref(), relabelled(), again, &source.absent)?;
+            return Ok(Output { rows: rows.load(Ordering::Relaxed), ..output });
         };
         let label = |(batch, first_row): (Result<InputBatch>, u64)| {
             inflight.check_interrupt()?;
@@ -98,9 +110,9 @@ impl Attempt<'_> {
                 labelled.filter(|batch| !matches!(batch, Ok(Labelled { rows, .. }) if rows.num_rows() == 0));
             let labelled = labelled.map(|batch: Result<Labelled>| {
                 let batch = batch?;
-                source.kept.iter_mut().try_for_each(|kept| kept.push(&batch.rows)).map(|()| batch)
+                source.kept.iter().try_for_each(|kept| lock(kept).push(batch.rows.clone())).map(|()| batch)
             });
-            self.dispatch(&job, ready.index.as_ref(), labelled, &source.absent)
+            self.dispatch(&job, ready.index.as_ref(), labelled, kept, &source.absent)
         })?;
         let rows = rows.into_inner();
         if rows == 0 && self.pipeline.operation == Operation::InsertOverwriteTable {
@@ -109,11 +121,12 @@ impl Attempt<'_> {
         Ok(Output { rows, ..output })
     }
 
-    fn dispatch(
+    fn dispatch<Again: Iterator<Item = Result<RecordBatch>>>(
         &self,
         job: &Job,
         index: Option<&Index>,
         batches: impl Iterator<Item = Result<Labelled>> + Send,
+        again: impl FnOnce() -> Again + Send,
         absent: &[String],
     ) -> Result<Output> {
         let mut output = Output::default();
@@ -128,7 +141,7 @@ impl Attempt<'_> {
                 _ => Intent::Upsert,
             };
             (output.written, output.splits) =
-                Upsert { job, index, choice: self.choice, intent }.write(batches)?;
+                Upsert { job, index, choice: self.choice, intent }.write(batches, again)?;
         } else if self.pipeline.route == Route::None {
             for batch in batches {
                 let partitions = batch?.partitions;
@@ -149,4 +162,8 @@ impl Attempt<'_> {
         }
         Ok(output)
     }
+}
+
+fn lock(kept: &Mutex<Held>) -> MutexGuard<'_, Held> {
+    kept.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -48,17 +48,21 @@ impl Memory {
         wanted.min(usize::try_from(self.0 / (2 * LEAST_TASK_BYTES)).unwrap_or(usize::MAX)).max(1)
     }
 
-    /// For the rows that a retry would need. They are mostly the ones that the buffers hold.
+    /// For the rows that are needed again. If they fit, they fit in the buffers too, which then share them.
     pub fn kept(self) -> u64 {
-        (self.0.saturating_sub(256 << 20) / 8).max(1 << 20)
+        self.0 / 5
+    }
+
+    /// For looking keys up, which is over before the write tasks begin.
+    pub fn index(self) -> u64 {
+        self.0 / 3
     }
 
     pub fn buffers(self) -> u64 {
         self.0 / 4
     }
 
-    /// The index is done with it before the write tasks begin.
-    pub fn index_or_tasks(self) -> u64 {
+    pub fn tasks(self) -> u64 {
         self.0 / 2
     }
 }
@@ -66,7 +70,7 @@ impl Memory {
 impl Job<'_> {
     /// How many of `wanted` files are written at once, and the memory of each.
     pub fn lanes(&self, wanted: usize) -> (usize, u64) {
-        let memory = self.memory.index_or_tasks();
+        let memory = self.memory.tasks();
         let affordable = usize::try_from(memory / LEAST_TASK_BYTES).unwrap_or(usize::MAX);
         let lanes = self.pipeline.tasks.write.min(wanted).min(affordable).max(1);
         (lanes, memory / lanes as u64)

@@ -30,7 +30,19 @@ impl Location {
             let storage = Storage::open_with(location, options)?;
             return match storage.head(PROPERTIES_PATH)?.is_some() || has_traces_of_a_table(&storage)? {
                 true => Table::over(storage).map(Self::Table),
-                false => Ok(Self::Vacant(Vacancy::Cloud(storage))),
+                false => {
+                    // Credentials may cover nothing above the table, so an error means no table.
+                    let is_table = |above: &&str| {
+                        let found =
+                            Storage::open_with(above, options).and_then(|it| it.head(PROPERTIES_PATH));
+                        matches!(found, Ok(Some(_)))
+                    };
+                    let uri = storage.uri("");
+                    let mut above = uri.match_indices('/').skip(2).map(|(end, _)| &uri[..end]);
+                    above
+                        .find(is_table)
+                        .map_or(Ok(Self::Vacant(Vacancy::Cloud(storage))), |it| Err(nested(location, it)))
+                }
             };
         }
         let folder = std::path::absolute(storage::local_path(location)?)
@@ -42,8 +54,19 @@ impl Location {
         if had_folder && has_traces_of_a_table(&Storage::open(location)?)? {
             return Table::open(location).map(Self::Table);
         }
-        Ok(Self::Vacant(Vacancy::Disk { folder, had_folder }))
+        let nearest = folder.ancestors().find_map(|above| above.canonicalize().ok()).unwrap_or_default();
+        match nearest.ancestors().find(|above| above.join(PROPERTIES_PATH).is_file()) {
+            Some(above) => Err(nested(location, above.display())),
+            None => Ok(Self::Vacant(Vacancy::Disk { folder, had_folder })),
+        }
     }
+}
+
+/// A table in a partition's folder would hide that partition's rows.
+fn nested(location: &str, table: impl std::fmt::Display) -> Error {
+    Error::usage(format!(
+        "{location} lies inside the table {table}; write to that, or to a folder outside it"
+    ))
 }
 
 /// A table that has lost its properties must not be taken for a vacancy.

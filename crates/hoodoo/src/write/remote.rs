@@ -56,8 +56,7 @@ impl Attempt<'_> {
 pub(crate) fn execute(assignment: &Assignment<'_>, part: u32, input: Input) -> Result<Done> {
     let Assignment { table, options, .. } = assignment;
     let (memory, request) = (Memory(working_bytes(options.memory_cap())?), Request::default());
-    let resolved =
-        options.thread_pool()?.install(|| Resolved::new(&Location::Table((*table).clone()), options))?;
+    let resolved = Resolved::new(&Location::Table((*table).clone()), options)?;
     let Opened { schema, batches, rejects, absent, .. } =
         resolved.open(input, &table.config().name, options, memory)?;
     assignment.check_schema(&schema)?;
@@ -67,7 +66,7 @@ pub(crate) fn execute(assignment: &Assignment<'_>, part: u32, input: Input) -> R
     let ready = attempt.pool.install(|| attempt.prepare(schema))?;
     let mut source = Source {
         batches: Some(batches),
-        kept: None,
+        kept: attempt.kept(false),
         rejects,
         absent,
         first_row: u64::from(part) * ROWS_PER_PART,

@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use super::job::Job;
 use crate::datafile::{BatchWriter, Nowhere, RollingWriter, Scratch, Workspace};
 use crate::error::Result;
+use crate::spill::held_bytes;
 use crate::view::{Claims, FileSlice};
 
 const SAMPLE_ROWS: usize = 4096;
@@ -37,7 +38,7 @@ impl Sizes {
         let rows = sample.num_rows().min(SAMPLE_ROWS);
         // A file of one row is nearly all footer and page headers.
         let row_bytes = bytes_of(rows)?.saturating_sub(bytes_of(rows.min(1))?) as f64 / rows.max(1) as f64;
-        let guess = sample.get_array_memory_size() as f64 / sample.num_rows().max(1) as f64;
+        let guess = held_bytes(sample) as f64 / sample.num_rows().max(1) as f64;
         Ok(Self {
             small_file_bytes: job.small_file_bytes,
             full_file_bytes: job.settings.target_bytes,

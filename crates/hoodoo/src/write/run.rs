@@ -59,6 +59,10 @@ pub(super) struct Resolved {
 
 impl Resolved {
     pub fn new(location: &Location, options: &Options) -> Result<Self> {
+        options.thread_pool()?.install(|| Self::in_pool(location, options))
+    }
+
+    fn in_pool(location: &Location, options: &Options) -> Result<Self> {
         let (found, choice, table_type, has_key, clients) = match location {
             Location::Vacant(_) => {
                 let table_type = definition::table_type(options);

@@ -73,16 +73,15 @@ impl Runner {
     }
 
     fn take(&self, step: Step, table: &Table) -> Option<ServiceReport> {
-        let session = || Session::new(table, &self.options, Arc::clone(&self.interrupted));
         let (service, result) = match step {
             Step::Compact(service) => ("compaction", self.compact(table, service)),
             Step::Cluster(service) => ("clustering", self.cluster(table, service)),
             Step::Clean if self.clean.automatic => {
-                let report = session().and_then(|session| clean::run(&session, &self.clean));
+                let report = self.in_session(table, |session| clean::run(session, &self.clean));
                 ("clean", report.map(|report| (!report.is_empty()).then(|| report.to_string())))
             }
             Step::Archive if self.archive.automatic => {
-                let report = session().and_then(|session| archive::run(&session, &self.archive));
+                let report = self.in_session(table, |session| archive::run(session, &self.archive));
                 ("archive", report.map(|report| (!report.is_empty()).then(|| report.to_string())))
             }
             Step::Clean | Step::Archive => return None,
@@ -94,6 +93,15 @@ impl Runner {
                 Some(ServiceReport { service, failed: true, summary: error.to_string() })
             }
         }
+    }
+
+    fn in_session<T: Send>(
+        &self,
+        table: &Table,
+        work: impl FnOnce(&Session) -> Result<T> + Send,
+    ) -> Result<T> {
+        let session = Session::new(table, &self.options, Arc::clone(&self.interrupted))?;
+        self.options.thread_pool()?.install(|| work(&session))
     }
 
     fn compact(&self, table: &Table, service: Service) -> Result<Option<String>> {

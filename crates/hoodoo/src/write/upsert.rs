@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use hoodoo_format::config::TableType;
 
 use super::buffers::Buffers;
@@ -24,38 +25,37 @@ pub(super) struct Upsert<'a> {
     pub intent: Intent,
 }
 
-/// One file to write from a group's buffer.
+/// One file to write.
 struct Task {
-    target: usize,
     group: Arc<Group>,
-    wanted: fn(Role) -> bool,
+    /// The buffer of each role that the group has rows in.
+    buffers: Vec<(Role, usize)>,
     as_log: bool,
 }
 
 impl Upsert<'_> {
     /// Returns the files, and the times of the pending bucket splits that they were written around.
-    pub fn write(
+    pub fn write<Again: Iterator<Item = Result<RecordBatch>>>(
         &self,
         batches: impl Iterator<Item = Result<Labelled>> + Send,
+        again: impl FnOnce() -> Again + Send,
     ) -> Result<(Vec<Written>, Vec<String>)> {
         self.job.pool.install(|| {
-            let (groups, buffers) = self.route(batches)?;
-            let splits = groups.iter().filter_map(|group| group.pending_split.clone()).collect();
-            let tasks: Vec<_> = groups
-                .into_iter()
-                .enumerate()
-                .flat_map(|(target, group)| self.tasks(target, group, &buffers))
-                .collect();
+            let (groups, buffers) = self.route(batches, again)?;
+            let splits = groups.iter().filter_map(|task| task.group.pending_split.clone()).collect();
+            let tasks: Vec<_> = groups.into_iter().flat_map(|task| self.divide(task)).collect();
             let (lanes, memory) = self.job.lanes(tasks.len());
             let written = in_lanes(&tasks, lanes, |task| self.write_file(task, &buffers, memory))?;
             Ok((written.into_iter().flatten().collect(), splits))
         })
     }
 
-    fn route(
+    /// Returns a task for each group that gets rows.
+    fn route<Again: Iterator<Item = Result<RecordBatch>>>(
         &self,
         batches: impl Iterator<Item = Result<Labelled>> + Send,
-    ) -> Result<(Vec<Arc<Group>>, Buffers<'_>)> {
+        again: impl FnOnce() -> Again,
+    ) -> Result<(Vec<Task>, Buffers<'_>)> {
         let job = self.job;
         let intent = match job.pipeline.operation {
             Operation::Delete => index::Intent::Delete,
@@ -72,28 +72,30 @@ impl Upsert<'_> {
             let measured = *sizes.insert(sizes.map_or_else(|| Sizes::measure(job, sample), Ok)?);
             self.next_room(partition, measured, &mut small_files)
         };
-        let (mut groups, mut targets) = (Vec::new(), HashMap::<String, HashMap<String, usize>>::new());
-        let mut buffers = Buffers::new(job.memory.buffers(), job.spill_dir);
-        let sink = |Routed { batch, parts }: Routed| {
-            let mut target_of = |group: &Arc<Group>| {
-                let known = targets.get(&group.partition).and_then(|ids| ids.get(&group.file_id)).copied();
-                known.unwrap_or_else(|| {
-                    targets
-                        .entry(group.partition.clone())
-                        .or_default()
-                        .insert(group.file_id.clone(), groups.len());
-                    groups.push(Arc::clone(group));
-                    groups.len() - 1
-                })
-            };
-            let parts = parts.iter().filter(|part| !part.rows.is_empty());
-            buffers.push(
-                batch,
-                &Vec::from_iter(parts.map(|part| (target_of(&part.group), part.role, &part.rows[..]))),
-            )
+        let (mut tasks, mut task_numbers) = (Vec::new(), HashMap::<String, HashMap<String, usize>>::new());
+        let (mut buffers, mut buffer_count) = (Buffers::new(job.memory.buffers(), job.spill_dir), 0);
+        let mut buffer_of = |group: &Arc<Group>, role: Role| {
+            let known = task_numbers.get(&group.partition).and_then(|ids| ids.get(&group.file_id)).copied();
+            let number = known.unwrap_or_else(|| {
+                let ids = task_numbers.entry(group.partition.clone()).or_default();
+                ids.insert(group.file_id.clone(), tasks.len());
+                tasks.push(Task { group: Arc::clone(group), buffers: Vec::new(), as_log: false });
+                tasks.len() - 1
+            });
+            let own = &mut tasks[number].buffers;
+            own.iter().find(|(had, _)| *had == role).map(|&(_, buffer)| buffer).unwrap_or_else(|| {
+                own.push((role, buffer_count));
+                buffer_count += 1;
+                buffer_count - 1
+            })
         };
-        self.index.route(intent, job.memory.index_or_tasks(), batches, rooms, sink)?;
-        Ok((groups, buffers))
+        let sink = |Routed { batch, parts }: Routed| {
+            let parts = parts.iter().filter(|part| !part.rows.is_empty());
+            let parts = parts.map(|part| (buffer_of(&part.group, part.role), &part.rows[..]));
+            buffers.push(batch, &Vec::from_iter(parts))
+        };
+        self.index.route(intent, job.memory.index(), batches, again, rooms, sink)?;
+        Ok((tasks, buffers))
     }
 
     fn next_room(
@@ -115,39 +117,51 @@ impl Upsert<'_> {
 
     /// On merge-on-read, updates go to logs. New keys go to base files, because Spark's default index does
     /// not see keys that only a log holds.
-    fn tasks(&self, target: usize, stored: Arc<Group>, buffers: &Buffers) -> Vec<Task> {
-        let whole = |as_log| vec![Task { target, group: Arc::clone(&stored), wanted: |_| true, as_log }];
-        let has = |role| buffers.has(target, role);
-        if self.job.table.config().table_type == TableType::CopyOnWrite {
-            whole(false)
+    fn divide(&self, task: Task) -> Vec<Task> {
+        let (new, others): (Vec<_>, Vec<_>) =
+            task.buffers.iter().copied().partition(|(role, _)| role.is_new());
+        let has_slice = task.group.slice.is_some();
+        let as_log = if self.job.table.config().table_type == TableType::CopyOnWrite {
+            false
         } else if self.choice.is_bucket() {
             // Two writers can open one bucket with a log each, but not with a base file each.
             let shares = self.job.pipeline.non_blocking && !self.job.pipeline.operation.replaces();
-            whole(stored.slice.is_some() || shares || self.choice.kind == Kind::ConsistentBucket)
-        } else if !has(Role::New) {
-            whole(true)
-        } else if !has(Role::Change) || has(Role::Leave) || stored.slice.is_none() {
-            // A key that leaves may be one of the new ones, so their rows must stay together.
-            whole(false)
+            has_slice || shares || self.choice.kind == Kind::ConsistentBucket
+        } else if new.is_empty() {
+            true
+        } else if has_slice && matches!(others[..], [(Role::Change, _)]) {
+            let fresh = Arc::new(group(&task.group.partition, self.job.new_file_id(), None));
+            return vec![
+                Task { group: fresh, buffers: new, as_log: false },
+                Task { group: task.group, buffers: others, as_log: true },
+            ];
         } else {
-            let fresh = Arc::new(group(&stored.partition, self.job.new_file_id(), None));
-            vec![
-                Task { target, group: fresh, wanted: |role| role == Role::New, as_log: false },
-                Task { target, group: stored, wanted: |role| role != Role::New, as_log: true },
-            ]
-        }
+            false
+        };
+        vec![Task { as_log, ..task }]
     }
 
     fn write_file(&self, task: &Task, buffers: &Buffers, memory: u64) -> Result<Option<Written>> {
         let (job, Group { partition, file_id, slice, pending_split, .. }) = (self.job, &*task.group);
-        let changes = buffers.read(task.target, task.wanted).map(|chunk| {
-            chunk.map(|(role, rows)| Changes {
-                rows,
-                intent: if role == Role::Leave { Intent::Remove } else { self.intent },
+        let (sole, merged): (Vec<_>, Vec<_>) =
+            task.buffers.iter().copied().partition(|(role, _)| *role == Role::Sole);
+        let added = sole.into_iter().flat_map(|(_, buffer)| buffers.read(buffer));
+        let changes = || {
+            merged.iter().flat_map(|&(role, buffer)| {
+                let intent = if role == Role::Leave { Intent::Remove } else { self.intent };
+                buffers.read(buffer).map(move |rows| Ok(Changes { rows: rows?, intent }))
             })
-        });
-        job.with_target(partition, file_id, memory, |target| match task.as_log {
-            false => job.groups.merge_into(slice.as_ref(), changes, target),
+        };
+        let logged = slice.as_ref().filter(|_| task.as_log && self.intent == Intent::Upsert);
+        let as_log = logged.map_or(Ok(task.as_log), |slice| job.groups.can_log(slice, changes(), memory))?;
+        if let Some(split) = pending_split.as_ref().filter(|_| as_log != task.as_log) {
+            return Err(Error::conflict(format!(
+                "a deleted key cannot return to bucket {file_id} with a lower ordering value until its split {split} has ended"
+            )));
+        }
+        let changes = changes();
+        job.with_target(partition, file_id, memory, |target| match as_log {
+            false => job.groups.merge_into(slice.as_ref(), changes, added, target),
             true => {
                 let child_of = pending_split.as_deref().filter(|_| slice.is_none());
                 let opened_at = job.view.pending_compaction(partition, file_id).or(child_of);

@@ -49,6 +49,66 @@ fn upserts_and_deletes_obey_the_ordering_field_in_every_kind_of_table() {
 }
 
 #[test]
+fn a_deleted_key_returns_as_written_though_its_ordering_value_is_lower() {
+    let indexes: [&[_]; 4] = [
+        &[],
+        &[("index.type", "GLOBAL_RECORD_LEVEL_INDEX")],
+        &[("index.type", "BUCKET"), ("hoodie.bucket.index.num.buckets", "2")],
+        &[("cdc.enabled", "true")],
+    ];
+    for (kind, index) in every_kind().into_iter().flat_map(|kind| indexes.map(|index| (kind.clone(), index)))
+    {
+        let table = three_rows(&[&kind[..], index].concat());
+        let delete = |keys| {
+            let keys = input_of(vec![batch("id long, city string", keys)]);
+            try_write(&table, keys, &[index, &[operation("delete")]].concat()).unwrap();
+        };
+        put(&table, json!([[2, "a", 9, "logged"], [4, "a", 9, "four"]]), index);
+        for (id, ordering) in [(1, 1), (2, 7), (4, 8)] {
+            delete(json!([[id, "a"]]));
+            put(&table, json!([[id, "a", ordering, "back"], [3, "b", 4, "late"]]), index);
+        }
+        assert_eq!(
+            table.rows(),
+            ["1|a|1|back", "2|a|7|back", "3|b|5|three", "4|a|8|back"],
+            "{kind:?} {index:?}"
+        );
+        assert_sound(&table);
+    }
+}
+
+#[test]
+fn a_logged_delete_with_a_time_of_its_own_beats_an_older_record() {
+    let table = three_rows(&[MOR]);
+    put(&table, json!([[1, "a", 8, null], [2, "a", 8, null]]), &[operation("delete")]);
+    put(&table, json!([[1, "a", 7, "late"], [2, "a", 8, "back"]]), &[]);
+    assert_eq!(table.rows(), ["2|a|8|back", "3|b|5|three"]);
+    assert_eq!(table.slices()[0].logs.len(), 2);
+}
+
+#[test]
+fn no_table_is_made_inside_another_and_no_partition_either() {
+    let table = three_rows(&[]);
+    let write_to = |folder: &str| {
+        let location = table.file(folder).display().to_string();
+        write::write(&location, input(json!([[7, "a", 1, "x"]])), &options(&[KEY]), &Request::default())
+    };
+    for folder in ["a", "c/d"] {
+        assert!(write_to(folder).unwrap_err().to_string().contains("lies inside the table"));
+    }
+
+    let other = created(json!([[7, "a", 1, "x"]]), &[]);
+    std::fs::create_dir_all(table.file("c/.hoodie")).unwrap();
+    std::fs::copy(other.file(".hoodie/hoodie.properties"), table.file("c/.hoodie/hoodie.properties"))
+        .unwrap();
+    for city in ["c", "c/d"] {
+        let error = try_write(&table, input(json!([[8, city, 1, "y"]])), &[]).unwrap_err();
+        assert!(error.to_string().contains("would lie in another table"), "{error}");
+    }
+    assert_eq!(table.rows().len(), 3);
+}
+
+#[test]
 fn merge_on_read_logs_updates_and_puts_new_keys_in_base_files() {
     let table = three_rows(&[MOR]);
     let before = table.slices();

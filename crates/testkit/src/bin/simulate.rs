@@ -15,6 +15,7 @@ With a COUNT of 1, the trace is printed.";
 const MOST_FAILURES_SHOWN: u64 = 40;
 
 fn main() -> ExitCode {
+    hoodoo::forbid_the_global_pool();
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let numbers: Option<Vec<u64>> = arguments.iter().skip(1).map(|number| number.parse().ok()).collect();
     let (first, count, step) = match numbers.as_deref() {

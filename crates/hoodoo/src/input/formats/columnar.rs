@@ -14,6 +14,7 @@ use crate::input::rejects::{Origin, Places};
 use crate::input::shape::Columns;
 use crate::input::sources::Source;
 use crate::slice::{cuts, row_weights};
+use crate::spill::held_bytes;
 
 type Reader = Box<dyn RecordBatchReader + Send>;
 
@@ -76,7 +77,7 @@ pub(super) fn pieces(rows: &RecordBatch, batch_bytes: usize) -> Vec<RecordBatch>
     };
     let is_small = rows.num_rows() <= BATCH_ROWS
         && rows.columns().iter().all(|column| is_flat(column.data_type()))
-        && rows.get_array_memory_size() <= 4 * batch_bytes;
+        && held_bytes(rows) <= 4 * batch_bytes as u64;
     if is_small {
         return vec![rows.clone()];
     }
