@@ -110,7 +110,7 @@ def _expected_digest(workload: Workload) -> tuple[int, ...]:
 
 
 def _read(files: list[Path]) -> duckdb.DuckDBPyRelation:
-    return duckdb.read_parquet([str(file) for file in files])
+    return duckdb.read_parquet([str(file) for file in files], hive_partitioning=True)
 
 
 def _digest(rows: duckdb.DuckDBPyRelation, workload: Workload) -> tuple[int, ...]:

@@ -29,12 +29,10 @@ def time_commands() -> dict[str, list[Run]]:
         with scratch_folder() as folder:
             table = Job.prepare(load, Path(folder), None).table
             for verb, *arguments in steps:
-                if verb == "restore":
-                    (savepoint,) = table.glob(".hoodie/timeline/*_*.savepoint")
-                    arguments = [savepoint.name.split("_")[0]]
                 timing = run_process([str(hoodoo_binary()), verb, str(table), *arguments])[1]
                 runs.setdefault(verb, []).append(Run(timing.seconds))
                 if verb == "restore":
-                    call_hoodoo("savepoint", table, "--delete", *arguments)
+                    (saved,) = table.glob(".hoodie/timeline/*_*.savepoint")
+                    call_hoodoo("savepoint", table, "--delete", saved.name.split("_")[0])
             call_hoodoo("verify", table)
     return runs

@@ -22,6 +22,8 @@ from harness.spark import hudi_on_spark
 HUDI_RELEASE = "1.2.0"
 CODEC = "hoodie.parquet.compression.codec"
 COMMITS = 5
+# The size of file that gives about the wanted number of them is found by trials.
+TRIALS, TRIAL_FILES = 8, 20
 
 
 def workload(shape: Shape, case: Case) -> Workload:
@@ -109,13 +111,14 @@ def _write_by_hoodoo(
         parts, sizing = _generate(shape, scratch, shape.files // shape.partitions), {}
     else:
         parts = _generate(shape, scratch, COMMITS)
-        sample = scratch / "sample.parquet"
-        duckdb.read_parquet(str(parts[0])).limit(shape.rows // shape.files).write_parquet(
-            str(sample)
-        )
-        write(scratch / "trial", sample, "insert", {})
-        (one_file,) = data_files(scratch / "trial")
-        sizing = {"hoodie.parquet.max.file.size": str(one_file.stat().st_size)}
+        files, sample = min(TRIAL_FILES, shape.files // COMMITS + 1), scratch / "sample.parquet"
+        rows_each = shape.rows // shape.files
+        duckdb.read_parquet(str(parts[0])).limit(files * rows_each).write_parquet(str(sample))
+        size = sample.stat().st_size // files
+        for trial in range(TRIALS):
+            sizing = {"hoodie.parquet.max.file.size": str(size)}
+            write(scratch / f"trial-{trial}", sample, "insert", sizing)
+            size = round(size * (len(data_files(scratch / f"trial-{trial}")) / files) ** 0.5)
     for part in parts:
         write(table, part, "bulk_insert", sizing)
     for rows in upserts:

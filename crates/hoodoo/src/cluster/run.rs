@@ -12,7 +12,7 @@ use super::report::{Report, Status};
 use super::settings::Settings;
 use super::snapshot::Snapshot;
 use super::{Mode, Plans, Request, planner};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::options::Options;
 use crate::storage::Extent;
 use crate::table::Table;
@@ -93,15 +93,24 @@ impl<'a> Run<'a> {
             }
             tracing::info!("{held}");
         }
+        let mut conflict = None;
         for time in &picked.free {
             let clustering = match mode {
-                _ if *dry_run => self.preview(timeline, time)?,
-                Mode::Cancel => self.cancel(time)?,
-                _ => self.execute(time)?,
+                _ if *dry_run => self.preview(timeline, time),
+                Mode::Cancel => self.cancel(time),
+                _ => self.execute(time),
             };
-            clustering.into_iter().for_each(|clustering| report.add(clustering));
+            match clustering {
+                // A plan that is gone, having turned out stale, must not keep the later ones waiting.
+                Err(error)
+                    if error.kind() == ErrorKind::Conflict && self.table.timeline()?.find(time).is_none() =>
+                {
+                    conflict.get_or_insert(error);
+                }
+                clustering => clustering?.into_iter().for_each(|clustering| report.add(clustering)),
+            }
         }
-        Ok(())
+        conflict.map_or(Ok(()), Err)
     }
 
     /// Plans without the lock, so that a run with nothing to do writes nothing and others are not held up.

@@ -1,14 +1,18 @@
 //! Writes Arrow batches into base files as they come.
 
 use arrow::array::RecordBatch;
+use hoodoo_pages::{EncodedChunk, Encoder};
 
 use super::destination::Store;
 use super::rolling::{ROW_GROUP_ROWS, Written};
-use super::{DataFile, RollingWriter, Shredded};
+use super::{DataFile, RollingWriter, RowGroups, Shredded};
 use crate::error::Result;
 
 /// A guess at how much smaller rows are in a file than in memory, until the first row group shows.
 pub(crate) const USUAL_COMPRESSION: f64 = 5.0;
+
+/// One in this many of the first rows is encoded on trial.
+const TRIAL_SHARE: usize = 64;
 
 /// The share of a row group after which room is made for all of it.
 const LIKELY_TO_FILL: f64 = 0.1;
@@ -73,8 +77,18 @@ impl<'a> BatchWriter<'a> {
         if self.held.rows() == 0 {
             return Ok(());
         }
-        let guess = self.memory_bytes() as f64 / self.held.rows() as f64 / USUAL_COMPRESSION;
-        let written = self.written.get_or_insert_with(|| Written::nothing(guess));
-        self.writer.drain(&mut self.held, written, &mut |step| self.store.take(step))
+        let written = self.written.take().map_or_else(|| self.first_row_bytes().map(Written::nothing), Ok)?;
+        self.writer.drain(&mut self.held, self.written.insert(written), &mut |step| self.store.take(step))
+    }
+
+    /// A row group that turns out too large for its file is encoded again, so where that could happen a trial pays.
+    fn first_row_bytes(&mut self) -> Result<f64> {
+        let (rows, settings) = (self.held.rows(), self.writer.settings);
+        if self.memory_bytes() <= settings.target_bytes {
+            return Ok(self.memory_bytes() as f64 / rows as f64 / USUAL_COMPRESSION);
+        }
+        let sample = rows.div_ceil(TRIAL_SHARE);
+        let chunks = self.held.encode(sample, &Encoder::new(settings.compression))?;
+        Ok(chunks.iter().map(EncodedChunk::file_bytes).sum::<u64>() as f64 / sample as f64)
     }
 }

@@ -1,13 +1,14 @@
 //! The metadata table's own services, and what they let the table archive.
 
 use hoodoo_format::instant::{Action, Layout};
-use hoodoo_format::records::RollbackPlan;
+use hoodoo_format::records::{CleanPlan, RollbackPlan};
 
 use super::compact::is_after;
 use super::{MetadataTable, NextTime};
 use crate::error::Result;
 use crate::table::Table;
 use crate::timeline::Timeline;
+use crate::upkeep::clean::PLANNER_KEY;
 use crate::upkeep::{self, Limits, Retention};
 
 /// These are Java's defaults.
@@ -78,7 +79,7 @@ impl MetadataTable {
         for entry in pending {
             match entry.action {
                 Action::Compaction => self.resume_compaction(&entry, table_timeline, next_time)?,
-                Action::DeltaCommit if table_timeline.find(&entry.time).is_none() => {
+                Action::DeltaCommit if is_orphan(table_timeline, &entry.time)? => {
                     self.undo(&entry.time, None, next_time)?
                 }
                 Action::Rollback => {
@@ -90,4 +91,15 @@ impl MetadataTable {
         }
         Ok(())
     }
+}
+
+/// Whether nobody is at work on the pending delta commit at `time`, as seen under the table's lock. Hoodoo holds
+/// that while it records a clean, and the clean's next run records it anew.
+fn is_orphan(table_timeline: &Timeline, time: &str) -> Result<bool> {
+    Ok(match table_timeline.find(time) {
+        Some(clean) if clean.action == Action::Clean && !clean.is_completed() => {
+            table_timeline.read_plan::<CleanPlan>(clean)?.extra_metadata.contains_key(PLANNER_KEY)
+        }
+        entry => entry.is_none(),
+    })
 }

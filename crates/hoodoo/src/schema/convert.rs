@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::calendar::INT96_ZONE;
 use super::java_text;
+use super::views::spelled_out;
 use crate::error::{Error, Result};
 
 /// Converts as Java's `HoodieAvroUtils.rewritePrimaryType` does. A value that does not fit is an error.
@@ -25,7 +26,7 @@ pub(crate) fn convert(stored: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (from, to) if from == to => Ok(Arc::clone(stored)),
         (Null, _) => Ok(new_null_array(to, stored.len())),
         (Dictionary(_, values), _) => by_way_of(values),
-        (Utf8View, _) => by_way_of(&Utf8),
+        (Utf8View, _) => convert(&(Arc::new(spelled_out(stored.as_string_view())?) as ArrayRef), to),
         (BinaryView, _) => by_way_of(&Binary),
         (Int8 | Int16 | UInt8 | UInt16, _) => by_way_of(&Int32),
         (UInt32 | UInt64, _) => by_way_of(&Int64),

@@ -8,6 +8,7 @@ mod defaults;
 mod history;
 mod java_text;
 mod load;
+mod views;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -168,7 +168,14 @@ impl<'a> Inflight<'a> {
         let storage = self.session.table.storage();
         let marked = std::mem::take(&mut *self.marked.lock().unwrap_or_else(PoisonError::into_inner));
         // No other attempt has these names. They go first because on a full disk even the lock needs room.
-        marked.iter().try_for_each(|path| storage.delete(path).map(drop))?;
+        let mut deferred = Vec::new();
+        for path in &marked {
+            // Another writer's rollback keeps a version 6 log, and lists it in the metadata table.
+            match markers::is_shared_log(&self.session.table, path) && self.heartbeat.check().is_err() {
+                true => deferred.push(path),
+                false => drop(storage.delete(path)?),
+            }
+        }
 
         let mut locked = self.session.lock_despite_interrupt()?;
         let (entry, beats) = (self.own_entry(&locked)?, self.heartbeat.is_ours()?);
@@ -177,6 +184,7 @@ impl<'a> Inflight<'a> {
         let Some(entry) = entry else {
             let storage = locked.table.storage();
             if locked.timeline.find(&self.instant.time).is_none() {
+                locked.delete_rolled_back(|target| target == self.instant.time)?;
                 markers::remove(storage, &self.instant.time)?;
             }
             // Left lying, it would tell the next run that the new owner's attempt is a dead one of ours.
@@ -185,6 +193,9 @@ impl<'a> Inflight<'a> {
             }
             return Ok(false);
         };
+        if locked.pending_rollback(&entry.time)?.is_none() {
+            storage.delete_all(deferred)?;
+        }
         locked.roll_back_with(&entry, &partitions, fate, marked).map(|()| true)
     }
 

@@ -7,6 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use hoodoo_format::instant::Action;
 
 use super::owner::{Life, Token};
+use super::sweep::is_write;
 use super::wait::{Repeater, age};
 use super::{Locked, Session};
 use crate::error::{Error, Result};
@@ -44,8 +45,10 @@ impl Session {
             return Ok(Runner::Unknown);
         };
         let expired = age(self.clock(), file.modified) > self.settings.heartbeat_timeout;
+        // Only a plan can pass to another job. A write whose inflight file was slow to land is still its owner's.
         let was_taken_over = entry.modified > file.modified + INFLIGHT_DELAY
-            && !matches!(entry.action, Action::Commit | Action::DeltaCommit);
+            && !matches!(entry.action, Action::Commit | Action::DeltaCommit)
+            && !is_write(&self.table.timeline()?, entry)?;
         Ok(match Token::parse(&content).map(|token| (token.life(storage), token)) {
             Some((Life::Alive, token)) => Runner::Hoodoo(token.to_string()),
             _ if was_taken_over && (expired || !content.is_empty()) => Runner::Unknown,

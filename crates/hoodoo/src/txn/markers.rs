@@ -14,10 +14,19 @@ fn folder(time: &str) -> String {
     format!(".hoodie/.temp/{time}")
 }
 
+fn version_6_log<'a>(table: &Table, path: &'a str) -> Option<LogFileName<'a>> {
+    LogFileName::parse(split(path).1).filter(|_| table.config().layout() == Layout::V1)
+}
+
+/// Whether a rollback cancels the file at `path` with one more block, where it would delete any other.
+pub(super) fn is_shared_log(table: &Table, path: &str) -> bool {
+    version_6_log(table, path).is_some_and(|log| !log.cdc)
+}
+
 /// Announces the new file at `path`. Must come before the file's first byte.
 pub(super) fn create(table: &Table, time: &str, path: &str) -> Result<()> {
     // Java's rollback of a version 6 table fails on a log with any other kind of marker.
-    let shared_log = LogFileName::parse(split(path).1).filter(|_| table.config().layout() == Layout::V1);
+    let shared_log = version_6_log(table, path);
     // With this kind it would add a log to the group, so a change data file has none, as in Java.
     if shared_log.is_some_and(|log| log.cdc) {
         return Ok(());

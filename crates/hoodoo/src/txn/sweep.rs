@@ -114,13 +114,20 @@ impl Locked<'_> {
     /// An upload can land after its rollback, and any file counts as committed once archival has passed its time.
     pub(crate) fn delete_late_files(&self, time: &str) -> Result<()> {
         let timeline = &self.timeline;
-        let is_about_to_pass = |target: &&String| {
-            target.as_str() < time && timeline.find(target).is_none() && !timeline.is_committed(target)
-        };
+        self.delete_rolled_back(|target| {
+            target < time && timeline.find(target).is_none() && !timeline.is_committed(target)
+        })
+    }
+
+    /// Repeats the deletions of the completed rollbacks whose target `is_wanted`.
+    pub(super) fn delete_rolled_back(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        let timeline = &self.timeline;
         let rollbacks = timeline.entries().iter().filter(|entry| entry.action == Action::Rollback);
         for entry in rollbacks.filter(|entry| entry.is_completed()) {
             let rollback: RollbackMetadata = timeline.read(entry)?;
-            let Some(target) = rollback.commits_rollback.iter().find(is_about_to_pass) else { continue };
+            let Some(target) = rollback.commits_rollback.iter().find(|target| is_wanted(target)) else {
+                continue;
+            };
             for (partition, done) in &rollback.partition_metadata {
                 let names = done.success_delete_files.iter().map(|path| split(path).1);
                 let own = names.filter(|name| belongs_to(name, target));

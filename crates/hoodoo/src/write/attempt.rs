@@ -13,11 +13,11 @@ use super::client::Registration;
 use super::job::Memory;
 use super::pipeline::{Operation, Pipeline, Route};
 use super::report::Report;
-use super::retry::Retries;
+use super::retry::{Retries, Setback};
 use super::run::Found;
 use super::{Request, definition};
 use crate::datafile::Codecs;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::index::{Choice, Index, Kind};
 use crate::input::{Opened, Rejects};
 use crate::keys::KeyGenerator;
@@ -54,6 +54,8 @@ pub(super) struct Source<I> {
     pub batches: Option<I>,
     /// The labelled rows, if they are needed again: after a look-up of their keys, or by a later attempt.
     pub kept: Option<Mutex<Held>>,
+    /// Whether the first attempt has taken the last batch.
+    pub has_ended: bool,
     pub rejects: Rejects,
     pub absent: Vec<String>,
     /// The number of its first row in the whole write.
@@ -111,6 +113,7 @@ impl<'a> Attempt<'a> {
                     source = Some(Source {
                         batches: Some([Ok(first)].into_iter().chain(batches)),
                         kept: self.kept(most_retries > 0),
+                        has_ended: false,
                         rejects: rejects.clone(),
                         absent,
                         first_row: 0,
@@ -149,6 +152,9 @@ impl<'a> Attempt<'a> {
             report.instant = Some(inflight.time().to_owned());
             let setback = match output.transpose().map(Option::unwrap_or_default) {
                 Ok(output) => self.commit(inflight, &ready, output, retries.can_defer(), &mut report)?,
+                Err(error) if source.as_ref().is_some_and(|source| source.has_ended) => {
+                    Some(self.fail_or_retry(inflight, error)?)
+                }
                 Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
             };
             match setback {
@@ -159,6 +165,19 @@ impl<'a> Attempt<'a> {
         report.retries = retries.used;
         rejects.inspect(|rejects| (report.rejected, report.rejects_file) = (rejects.count(), rejects.file()));
         Ok(report)
+    }
+
+    /// Rolls back. Another attempt may succeed if a clean or a rollback has taken files that this one was reading.
+    pub fn fail_or_retry(&self, inflight: Inflight, error: Error) -> Result<Setback> {
+        let was_done = |time: &str| self.found.view.timeline().find(time).is_some_and(|it| it.is_completed());
+        let is_overtaken = error.kind() == ErrorKind::Failed
+            && self.found.table.timeline().is_ok_and(|now| {
+                let mut deleting =
+                    now.entries().iter().filter(|it| matches!(it.action, Action::Clean | Action::Rollback));
+                deleting.any(|entry| !was_done(&entry.time))
+            });
+        let error = inflight.fail(PlanFate::Drop, error);
+        if is_overtaken { Ok(error.into()) } else { Err(error) }
     }
 
     pub fn kept(&self, may_retry: bool) -> Option<Mutex<Held>> {

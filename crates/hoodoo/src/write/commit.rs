@@ -52,7 +52,7 @@ impl Attempt<'_> {
         });
         let (change, update, pool) = match prepared {
             Ok(prepared) => prepared,
-            Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
+            Err(error) => return self.fail_or_retry(inflight, error).map(Some),
         };
         let mut setback = None;
         let check = |locked: &Locked, _: &_| {

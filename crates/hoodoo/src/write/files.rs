@@ -112,6 +112,10 @@ impl Attempt<'_> {
                 let batch = batch?;
                 source.kept.iter().try_for_each(|kept| lock(kept).push(batch.rows.clone())).map(|()| batch)
             });
+            let labelled = labelled.chain(std::iter::from_fn(|| {
+                source.has_ended = true;
+                None
+            }));
             self.dispatch(&job, ready.index.as_ref(), labelled, kept, &source.absent)
         })?;
         let rows = rows.into_inner();

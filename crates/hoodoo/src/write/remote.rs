@@ -67,6 +67,7 @@ pub(crate) fn execute(assignment: &Assignment<'_>, part: u32, input: Input) -> R
     let mut source = Source {
         batches: Some(batches),
         kept: attempt.kept(false),
+        has_ended: false,
         rejects,
         absent,
         first_row: u64::from(part) * ROWS_PER_PART,

@@ -7,7 +7,9 @@ use hoodoo_testkit::simulation::{cases, interleave, overtake_reader};
 #[test]
 fn interleavings_keep_to_the_model() {
     let mut tally = BTreeMap::<_, u64>::new();
-    for seed in 0..12 {
+    // An overwrite dies with its inflight file on the way. A clean overtakes a write. A stale plan precedes a good
+    // one. A writer wakes up after another has rolled its version 6 log back. A clean dies in the metadata table.
+    for seed in (0..12).chain([1629, 4671, 4775, 7152, 8030]) {
         let record = interleave(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
         record.tally.into_iter().for_each(|(event, times)| *tally.entry(event).or_default() += times);
     }
