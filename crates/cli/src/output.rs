@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use hoodoo::{Error, Result};
 use indicatif::HumanCount;
@@ -48,6 +49,20 @@ pub fn print(text: impl Display) -> Result<()> {
 /// Prints `value` as one JSON document.
 pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(serde_json::to_string_pretty(value)?)
+}
+
+/// A report, with the `seconds` that its work took as one more field.
+#[derive(Serialize)]
+pub struct Timed<'a, R> {
+    seconds: f64,
+    #[serde(flatten)]
+    report: &'a R,
+}
+
+impl<'a, R> Timed<'a, R> {
+    pub fn new(report: &'a R, elapsed: Duration) -> Self {
+        Self { seconds: elapsed.as_secs_f64(), report }
+    }
 }
 
 /// Tells the user why the command failed.

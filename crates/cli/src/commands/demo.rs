@@ -15,7 +15,7 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use crate::common::Common;
-use crate::output::{self, count};
+use crate::output::{self, Timed, count};
 
 const CITIES: [&str; 4] = ["lima", "nairobi", "osaka", "oslo"];
 const COMMITS: i64 = 50;
@@ -42,9 +42,8 @@ pub struct Args {
 struct Json<'a> {
     /// None if the table was not kept.
     table: Option<&'a str>,
-    seconds: f64,
     #[serde(flatten)]
-    report: &'a Report,
+    run: Timed<'a, Report>,
 }
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
@@ -71,14 +70,14 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     let started = Instant::now();
     let request = cluster::Request { verify: true, ..cluster::Request::default() };
     let report = cluster::cluster(&Table::open(location)?, &clustering, &request)?;
-    let (seconds, kept) = (started.elapsed().as_secs_f64(), args.dir.is_some().then_some(location));
+    let (elapsed, kept) = (started.elapsed(), args.dir.is_some().then_some(location));
     if let Some((file, before)) = args.picture.as_ref().zip(before) {
         let panels =
             [("As a stream wrote it", &before), ("After hoodoo cluster --sort-by fare", &measure()?)];
         crate::rows::save(file, &inspect::picture(&panels))?;
     }
     if common.json {
-        return output::print_json(&Json { table: kept, seconds, report: &report });
+        return output::print_json(&Json { table: kept, run: Timed::new(&report, elapsed) });
     }
     let sides = [("before", report.before), ("after", report.after)].map(|(side, totals)| {
         let sizes =
@@ -87,6 +86,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
         [side.to_owned(), totals.files.to_string(), each, all]
     });
     say(output::columns(["", "FILES", "EACH", "IN ALL"], sides.into_iter()))?;
+    let seconds = elapsed.as_secs_f64();
     say(format!("\n{} rewritten, checked and committed in {seconds:.2} s.", count(report.rows, "row")))?;
     say(match kept {
         Some(table) => format!("Try: hoodoo timeline {table}\n     hoodoo read {table} --limit 5"),

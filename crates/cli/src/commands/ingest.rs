@@ -6,13 +6,12 @@ use hoodoo::ingest::{self, Report, Request, Source};
 use hoodoo::options::keys;
 use hoodoo::{Context, Result};
 use indicatif::HumanCount;
-use serde::Serialize;
 
 use super::cluster::on_interrupt;
 use super::write::TableArgs;
 use crate::common::Common;
 use crate::input::InputArgs;
-use crate::output::{self, count};
+use crate::output::{self, Timed, count};
 
 /// Write continuously from Kafka, a folder, another table or standard input
 #[derive(clap::Args)]
@@ -49,13 +48,6 @@ pub struct Args {
     input: InputArgs,
 }
 
-#[derive(Serialize)]
-struct Json<'a> {
-    seconds: f64,
-    #[serde(flatten)]
-    report: &'a Report,
-}
-
 pub fn run(args: Args, common: &Common) -> Result<()> {
     let (mut options, started) = (args.write.options(common)?, Instant::now());
     for (flag, key, value) in [
@@ -76,7 +68,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     };
     let report = ingest::ingest(&args.table, Source::parse(&args.source, &options)?, &options, &request)?;
     match common.json {
-        true => output::print_json(&Json { seconds: started.elapsed().as_secs_f64(), report: &report }),
+        true => output::print_json(&Timed::new(&report, started.elapsed())),
         false => output::print(summary(&report)),
     }
 }

@@ -9,12 +9,11 @@ use hoodoo::options::keys;
 use hoodoo::write::{self, Pipeline, Report, Request, Service, Tasks, Timing};
 use hoodoo::{Context, Options, Result};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
-use serde::Serialize;
 
 use super::cluster::on_interrupt;
 use crate::common::Common;
 use crate::input::InputArgs;
-use crate::output::{self, count};
+use crate::output::{self, Timed, count};
 
 /// Write rows into a table, which is created if there is none
 #[derive(clap::Args)]
@@ -57,13 +56,6 @@ pub struct TableArgs {
     table_version: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Json<'a> {
-    seconds: f64,
-    #[serde(flatten)]
-    report: &'a Report,
-}
-
 pub fn run(args: Args, common: &Common) -> Result<()> {
     let (options, started) = (args.write.options(common)?, Instant::now());
     if args.explain {
@@ -90,11 +82,10 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     };
     let report = write::write(&args.table, input, &options, &request);
     bar.finish_and_clear();
-    match (report?, started.elapsed()) {
-        (report, elapsed) if common.json => {
-            output::print_json(&Json { seconds: elapsed.as_secs_f64(), report: &report })
-        }
-        (report, elapsed) => output::print(summary(&report, elapsed)),
+    let (report, elapsed) = (report?, started.elapsed());
+    match common.json {
+        true => output::print_json(&Timed::new(&report, elapsed)),
+        false => output::print(summary(&report, elapsed)),
     }
 }
 

@@ -49,6 +49,7 @@ fn a_table_is_created_upserted_and_deleted_from() {
         [&report["inserted"], &report["updated"], &report["created"]],
         [&json!(1), &json!(1), &json!(false)]
     );
+    assert!(report["seconds"].is_f64(), "{report}");
     assert!(hoodoo(&folder, "write t - --operation delete --format jsonl", "{\"id\": 1}\n").status.success());
     assert_eq!(names(&folder), ["new", "three"]);
     text(&folder, "verify t");

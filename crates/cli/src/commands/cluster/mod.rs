@@ -21,7 +21,7 @@ pub use self::java::respell;
 pub use self::progress::Bar;
 use crate::common::Common;
 use crate::engine::EngineFlags;
-use crate::output;
+use crate::output::{self, Timed};
 
 /// Merge a table's small files, and sort their rows if asked
 ///
@@ -90,9 +90,8 @@ impl From<ModeName> for Mode {
 #[derive(Serialize)]
 struct Json<'a> {
     dry_run: bool,
-    seconds: f64,
     #[serde(flatten)]
-    report: &'a Report,
+    run: Timed<'a, Report>,
 }
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
@@ -101,11 +100,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
         let started = Instant::now();
         let report = args.round_with_retries(&options, &request)?;
         if common.json {
-            output::print_json(&Json {
-                dry_run: args.dry_run,
-                seconds: started.elapsed().as_secs_f64(),
-                report: &report,
-            })?;
+            output::print_json(&Json { dry_run: args.dry_run, run: Timed::new(&report, started.elapsed()) })?;
         } else {
             output::print(summary::describe(&report, args.dry_run, started.elapsed()))?;
         }
