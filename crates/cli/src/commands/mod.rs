@@ -26,6 +26,7 @@ mod archive;
 mod clean;
 pub mod cluster;
 mod compact;
+mod completions;
 mod consumers;
 mod demo;
 mod ingest;
@@ -58,4 +59,5 @@ commands! {
     Inspect => inspect,
     Timeline => timeline,
     Verify => verify,
+    Completions => completions,
 }

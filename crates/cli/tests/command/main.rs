@@ -11,5 +11,6 @@ mod many_logs;
 mod read;
 mod running;
 mod stream;
+mod usage;
 mod verify;
 mod write;

@@ -1,0 +1,29 @@
+//! Help, completions, and what a mistaken command line is told.
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::write::{hoodoo, text};
+
+#[test]
+fn each_shell_is_offered_the_visible_flags_alone() {
+    let folder = TempDir::new().unwrap();
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        let script = text(&folder, &format!("completions {shell}"));
+        assert!(script.contains("sort-by") && script.contains("memory"), "{shell}");
+        assert!(!script.contains("storage-option") && !script.contains("spark-memory"), "{shell}");
+    }
+    assert_eq!(hoodoo(&folder, "completions csh", "").status.code(), Some(2));
+}
+
+#[test]
+fn bash_completes_a_flag() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("script"), text(&folder, "completions bash")).unwrap();
+    let press_tab = "source ./script; COMP_WORDS=(hoodoo cluster --s); COMP_CWORD=2
+        _hoodoo hoodoo --s cluster; echo ${COMPREPLY[*]}";
+    let done = Command::new("bash").current_dir(folder.path()).args(["-c", press_tab]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&done.stdout), "--sort-by\n", "{done:?}");
+}
