@@ -20,9 +20,9 @@ use crate::common::Common;
 pub use crate::engine::spark_master;
 pub use crate::host::{Host, call, options};
 
-/// Clusters and reads Apache Hudi tables without a JVM.
+/// Writes, clusters and streams Apache Hudi tables without a JVM.
 #[derive(Parser)]
-#[command(name = "hoodoo", version, after_help = EXIT_CODES)]
+#[command(name = "hoodoo", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,7 +30,13 @@ struct Cli {
     common: Common,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done or nothing to do, 1 failed, 2 wrong usage, 3 conflict or busy (try again), 4 unsupported table";
+const AFTER_HELP: &str = "\
+Examples:
+  hoodoo write trips trips.csv --key id --partition-by city
+  hoodoo read trips --where 'fare > 20' --limit 5
+  hoodoo cluster trips --sort-by started
+
+Exit codes: 0 done or nothing to do, 1 failed, 2 wrong usage, 3 conflict or busy (try again), 4 unsupported table";
 
 /// Runs a command line, which starts with the program's name, and returns the exit code.
 pub fn run(arguments: Vec<OsString>) -> u8 {

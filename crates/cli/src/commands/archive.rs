@@ -11,7 +11,7 @@ use crate::removal::{self, Verb};
 /// Move old instants from the active timeline to the archive
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Leave this many commits active [default: 40]
     #[arg(long, value_name = "N")]

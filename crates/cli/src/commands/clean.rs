@@ -13,7 +13,7 @@ use crate::removal::{self, Verb};
 /// With no retention given, it keeps 30 commits, and whatever more the table's writers are seen to keep.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Keep the table readable as it was before each of its last N commits
     #[arg(long, value_name = "N", group = "retention")]

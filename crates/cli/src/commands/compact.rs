@@ -14,7 +14,7 @@ use crate::output;
 /// Merge the logs of a merge-on-read table into new base files
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Make a plan only if compaction.trigger.strategy says that one is due
     #[arg(long)]

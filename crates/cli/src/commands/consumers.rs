@@ -9,7 +9,7 @@ use crate::output;
 /// List the stream consumers of a table, and how far behind each is
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Forget this consumer's position, so that cleaning no longer waits for it
     #[arg(long, value_name = "NAME")]

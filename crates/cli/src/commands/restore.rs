@@ -9,7 +9,7 @@ use crate::removal::{self, Verb};
 /// Undo every write after a savepoint, or finish a restore that was cut short
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// The savepoint's time [default: the newest savepoint]
     #[arg(long, alias = "savepoint", value_name = "T")]

@@ -9,7 +9,7 @@ use crate::removal;
 /// Undo the pending writes whose jobs have ended, or one write that you name
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Undo this pending write although nothing proves it dead, or this write if it is the newest completed one
     #[arg(long, value_name = "T")]

@@ -10,7 +10,7 @@ use crate::removal::{self, Verb};
 /// Keep a commit from being cleaned or archived, so that the table can be restored to it
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// The commit to save [default: the newest]
     #[arg(long, value_name = "T", group = "action")]

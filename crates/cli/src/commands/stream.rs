@@ -28,7 +28,7 @@ const PART_INTERVAL: Duration = Duration::from_secs(60);
 /// once, and --output exactly once.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Keep the position in this file
     #[arg(long, value_name = "FILE", conflicts_with = "consumer")]

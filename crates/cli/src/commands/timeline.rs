@@ -10,7 +10,7 @@ use crate::output;
 /// List the table's active instants, oldest first
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
 }
 

@@ -13,7 +13,7 @@ use crate::output::{self, count};
 /// that disagrees with storage, and stuck instants. It reads every current file and changes nothing.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
 }
 

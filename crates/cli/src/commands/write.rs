@@ -18,7 +18,7 @@ use crate::output::{self, Timed, count};
 /// Write rows into a table, which is created if there is none
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Files, folders or globs; - is standard input
     #[arg(value_name = "INPUT")]

@@ -27,3 +27,18 @@ fn bash_completes_a_flag() {
     let done = Command::new("bash").current_dir(folder.path()).args(["-c", press_tab]).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&done.stdout), "--sort-by\n", "{done:?}");
 }
+
+#[test]
+fn the_examples_in_the_help_run() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("trips.csv"), "id,city,started,fare\n1,oslo,2026-03-01,31.5\n").unwrap();
+    let help = text(&folder, "--help");
+    let examples: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  hoodoo ")).collect();
+    assert_eq!(examples.len(), 3, "{help}");
+    for example in examples {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("\"$0\" {example}"), env!("CARGO_BIN_EXE_hoodoo")]);
+        let done = shell.current_dir(folder.path()).output().unwrap();
+        assert!(done.status.success(), "{example}: {done:?}");
+    }
+}

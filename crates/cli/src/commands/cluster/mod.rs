@@ -29,7 +29,7 @@ use crate::output::{self, Timed};
 /// see docs/clustering.md.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     #[arg(required_unless_present_any = ["path", "base_path"], conflicts_with_all = ["path", "base_path"])]
     table: Option<String>,
     /// Sort by these columns, as in city,fare:desc
