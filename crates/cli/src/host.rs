@@ -8,7 +8,7 @@ use std::sync::mpsc::Sender;
 use clap::Parser;
 use hoodoo::engine::Engine;
 use hoodoo::input::Input;
-use hoodoo::{Error, Options, Result};
+use hoodoo::{Options, Result};
 
 use crate::Cli;
 use crate::common::Common;
@@ -58,9 +58,6 @@ pub fn options(flags: &[String]) -> Result<Options> {
 }
 
 fn parse<P: Parser>(arguments: &[String]) -> Result<P> {
-    P::try_parse_from(["hoodoo"].into_iter().chain(arguments.iter().map(String::as_str))).map_err(|error| {
-        // What follows the first paragraph is advice for a shell.
-        let text = error.to_string();
-        Error::usage(text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
-    })
+    P::try_parse_from(["hoodoo"].into_iter().chain(arguments.iter().map(String::as_str)))
+        .map_err(crate::usage_error)
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::write::{hoodoo, text};
@@ -41,4 +42,14 @@ fn the_examples_in_the_help_run() {
         let done = shell.current_dir(folder.path()).output().unwrap();
         assert!(done.status.success(), "{example}: {done:?}");
     }
+}
+
+#[test]
+fn a_wrong_flag_is_reported_as_json_if_that_is_asked_for() {
+    let folder = TempDir::new().unwrap();
+    let done = hoodoo(&folder, "cluster t --sortby id --json", "");
+    let error = &serde_json::from_slice::<Value>(&done.stderr).unwrap()["error"];
+    assert_eq!((done.status.code(), done.stdout.len(), error["kind"].as_str()), (Some(2), 0, Some("usage")));
+    assert!(error["message"].as_str().unwrap().contains("--sortby"), "{error}");
+    assert!(text(&folder, "cluster --json --help").contains("Usage:"));
 }
