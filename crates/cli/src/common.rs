@@ -9,7 +9,7 @@ use hoodoo::{Context, Options, Result};
 #[command(next_help_heading = "Options of every command")]
 pub struct Common {
     /// Set an option by its Hudi name (see docs/options.md)
-    #[arg(short, long = "option", alias = "hoodie-conf", global = true, value_name = "KEY=VALUE", value_parser = pair)]
+    #[arg(short, long = "option", alias = "hoodie-conf", global = true, value_name = "KEY=VALUE", value_parser = option)]
     options: Vec<(String, String)>,
     /// An option of the object store under any of object_store's names, for the Python package
     #[arg(long = "storage-option", global = true, hide = true, value_parser = pair)]
@@ -52,4 +52,9 @@ impl Common {
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+/// In many programs `-o` names the output.
+fn option(text: &str) -> Result<(String, String), &'static str> {
+    pair(text).map_err(|_| "expected KEY=VALUE; to write rows to a file, use --output")
 }

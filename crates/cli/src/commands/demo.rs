@@ -50,8 +50,8 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     let (options, temporary) = (common.options()?, tempfile::tempdir()?);
     let folder = args.dir.clone().unwrap_or_else(|| temporary.path().join("trips"));
     let location = folder.to_str().ok_or_else(|| Error::usage("the folder's name must be UTF-8"))?;
-    if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::usage(format!("{location} is not empty: give the demo a new folder")));
+    if folder.is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::usage(format!("{location} is not an empty folder: give the demo a new folder")));
     }
     let say = |text: String| if common.json { Ok(()) } else { output::print(text) };
 

@@ -53,3 +53,19 @@ fn a_wrong_flag_is_reported_as_json_if_that_is_asked_for() {
     assert!(error["message"].as_str().unwrap().contains("--sortby"), "{error}");
     assert!(text(&folder, "cluster --json --help").contains("Usage:"));
 }
+
+#[test]
+fn common_slips_are_named() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("trips.csv"), "id\n1\n").unwrap();
+    for (line, words) in [
+        ("read t -o out.csv", "use --output"),
+        ("cluster t --budget plenty", "--budget: "),
+        ("maintain tabels.toml --once", "tabels.toml"),
+        ("demo trips.csv", "not an empty folder"),
+    ] {
+        let done = hoodoo(&folder, line, "");
+        assert_eq!((done.status.code(), done.stdout.len()), (Some(2), 0), "{line}: {done:?}");
+        assert!(String::from_utf8_lossy(&done.stderr).contains(words), "{line}: {done:?}");
+    }
+}

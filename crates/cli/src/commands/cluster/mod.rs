@@ -115,13 +115,13 @@ impl Args {
     fn options(&self, common: &Common) -> Result<Options> {
         let mut options = common.options_over(self.java.defaults()?)?;
         self.java.apply(&mut options)?;
-        for (key, value) in [
-            (keys::SORT_COLUMNS.name(), &self.sort_by),
-            (keys::LAYOUT.name(), &self.layout),
-            (keys::BUDGET.name(), &self.budget),
-            (keys::KEEP_LAYOUT.name(), &self.unsorted.then(|| "false".to_owned())),
+        for (flag, key, value) in [
+            ("--sort-by", keys::SORT_COLUMNS.name(), &self.sort_by),
+            ("--layout", keys::LAYOUT.name(), &self.layout),
+            ("--budget", keys::BUDGET.name(), &self.budget),
+            ("--unsorted", keys::KEEP_LAYOUT.name(), &self.unsorted.then(|| "false".to_owned())),
         ] {
-            value.iter().try_for_each(|value| options.set(key, value))?;
+            value.iter().try_for_each(|value| options.set(key, value)).context(|| flag)?;
         }
         if self.layout.is_some()
             && options.given(&keys::SORT_COLUMNS).is_none()

@@ -49,7 +49,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, common: &Common) -> Result<()> {
-    if args.config.is_none() && matches!(&args.tables[..], [only] if Path::new(only).is_file()) {
+    if args.config.is_none() && matches!(&args.tables[..], [only] if names_a_list(Path::new(only))) {
         args.config = args.tables.pop().map(PathBuf::from);
     }
     let list = args.config.as_deref().map(List::load).transpose()?.unwrap_or_default();
@@ -73,6 +73,12 @@ pub fn run(mut args: Args, common: &Common) -> Result<()> {
     if common.json { output::print_json(&report) } else { output::print(summary(&report)) }?;
     // A service that is told to stop has done what it was asked to.
     if args.once { report.check() } else { Ok(()) }
+}
+
+/// A mistyped file name must not pass for a table that does not exist yet, which would be awaited for ever.
+fn names_a_list(path: &Path) -> bool {
+    let is_local = !path.to_string_lossy().contains(':');
+    path.is_file() || (is_local && !path.exists() && path.extension().is_some_and(|it| it == "toml"))
 }
 
 fn summary(report: &Report) -> String {
