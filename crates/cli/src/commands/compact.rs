@@ -9,7 +9,7 @@ use indicatif::HumanBytes;
 use super::cluster::{Bar, ModeName, on_interrupt};
 use crate::common::Common;
 use crate::engine::EngineFlags;
-use crate::output;
+use crate::output::{self, count};
 
 /// Merge the logs of a merge-on-read table into new base files
 #[derive(clap::Args)]
@@ -60,12 +60,17 @@ fn describe(report: &Report, dry_run: bool) -> String {
 fn line(compaction: &Compaction, dry_run: bool) -> String {
     let Compaction { instant, status, file_groups, logs, bytes_before, bytes_after, rows } = compaction;
     let plan = instant.as_ref().map_or_else(|| "a new plan".to_owned(), |time| format!("the plan {time}"));
-    let input = format!("file groups: {file_groups}, logs: {logs}, size: {}", HumanBytes(*bytes_before));
+    let (logs, groups) = (count(*logs, "log"), count(*file_groups, "file group"));
+    let input = format!("{logs} in {groups} ({})", HumanBytes(*bytes_before));
     match status {
-        Status::Planned => format!("Would take {plan} ({input})."),
-        Status::Scheduled => format!("Scheduled {plan} ({input})."),
+        Status::Planned => format!("Would compact {input} under {plan}."),
+        Status::Scheduled => format!("Scheduled {plan} for {input}."),
         Status::Committed => {
-            format!("Committed {plan} ({input}): {rows} rows in {}.", HumanBytes(*bytes_after))
+            format!(
+                "Committed {plan}: {input} became {} ({}).",
+                count(*rows, "row"),
+                HumanBytes(*bytes_after)
+            )
         }
         Status::Cancelled if dry_run => format!("Would cancel {plan}."),
         Status::Cancelled => format!("Cancelled {plan}."),

@@ -28,7 +28,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
         _ if common.json => output::print_json(&consumers),
         [] => output::print("The table has no consumers."),
         _ => {
-            let header = ["consumer", "state", "commits behind", "seconds behind", "last seen", "expires"];
+            let header = ["CONSUMER", "STATE", "COMMITS BEHIND", "SECONDS BEHIND", "LAST SEEN", "EXPIRES"];
             output::print(output::columns(header, consumers.into_iter().map(row)))
         }
     }

@@ -38,6 +38,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
         let savepoints = savepoint::list(&table)?;
         return match common.json {
             true => output::print_json(&savepoints),
+            false if savepoints.is_empty() => output::print("The table has no savepoints."),
             false => output::print(output::columns(HEADER, savepoints.into_iter().map(row))),
         };
     }

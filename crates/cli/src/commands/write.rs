@@ -108,8 +108,9 @@ impl TableArgs {
 
 fn summary(report: &Report, elapsed: Duration) -> String {
     let mut lines = Vec::from_iter(report.created.then(|| "Created the table.".to_owned()));
-    lines.extend(report.notes.iter().cloned());
+    lines.extend(report.notes.iter().map(|note| format!("Note: {note}")));
     match &report.instant {
+        None if report.rejected > 0 => lines.push("Nothing to write: every record is bad.".to_owned()),
         None => lines.push("Nothing to write: the input has no rows.".to_owned()),
         Some(time) => {
             lines.push(format!(

@@ -28,6 +28,7 @@ fn clean_lists_what_it_deletes_and_archive_says_what_holds_it() {
 fn a_savepoint_is_made_listed_restored_and_deleted() {
     let mut table = small_files();
     let rows = table.rows();
+    assert_eq!(text(&table, "savepoint @ --list"), "The table has no savepoints.\n");
     assert_fails(&table, "restore @", 2, "no savepoint");
     let saved = report(&table, "savepoint @ --comment before")["instant"].as_str().unwrap().to_owned();
     assert!(text(&table, "savepoint @ --list").contains("before"));

@@ -125,6 +125,7 @@ fn a_signal_saves_the_position_and_ends_the_stream_cleanly() {
         assert_eq!((lines.count(), child.wait().unwrap().code()), (0, Some(0)));
     }
     add(&mut table, 2);
+    assert!(text(&folder, &format!("consumers {}", table.location())).starts_with("CONSUMER  STATE"));
     let listed = text(&folder, &format!("consumers {} --json", table.location()));
     let listed: Value = serde_json::from_str(&listed).unwrap();
     assert_eq!((&listed[0]["name"], &listed[0]["commits_behind"]), (&json!("billing"), &json!(1)));

@@ -98,3 +98,22 @@ fn flags_find_columns_by_the_names_in_the_header() {
     text(&folder, "write t odd.csv --key order-id");
     assert_eq!(text(&folder, "read t --format csv"), "Order_ID,Name\n1,new\n");
 }
+
+#[test]
+fn a_summary_marks_its_notes_and_tells_bad_records_from_none() {
+    let folder = folder();
+    text(&folder, CREATE);
+    let said = |line, rows| String::from_utf8(hoodoo(&folder, line, rows).stdout).unwrap();
+    assert!(said("write t -", "id,city,ts\n1,oslo,6\n").starts_with("Note: the input lacks name"));
+    let summary = said("write t - -o write.ignore.failed=true", "id,city,ts,name\n1,oslo,soon,one\n");
+    assert!(summary.contains("every record is bad") && summary.contains("1 record rejected"), "{summary}");
+}
+
+#[test]
+fn a_compaction_says_what_it_takes_and_what_it_makes() {
+    let folder = folder();
+    text(&folder, &format!("{CREATE} --table-type mor"));
+    text(&folder, "write t first.csv");
+    assert!(text(&folder, "compact t --dry-run").starts_with("Would compact 2 logs in 2 file groups ("));
+    assert!(text(&folder, "compact t").contains(" became 2 rows ("));
+}
