@@ -9,7 +9,7 @@ use crate::output;
 /// List the stream consumers of a table, and how far behind each is
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     table: String,
     /// Forget this consumer's position, so that cleaning no longer waits for it
     #[arg(long, value_name = "NAME")]
@@ -28,7 +28,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
         _ if common.json => output::print_json(&consumers),
         [] => output::print("The table has no consumers."),
         _ => {
-            let header = ["consumer", "state", "commits behind", "seconds behind", "last seen", "expires"];
+            let header = ["CONSUMER", "STATE", "COMMITS BEHIND", "SECONDS BEHIND", "LAST SEEN", "EXPIRES"];
             output::print(output::columns(header, consumers.into_iter().map(row)))
         }
     }

@@ -26,6 +26,7 @@ mod archive;
 mod clean;
 pub mod cluster;
 mod compact;
+mod completions;
 mod consumers;
 mod demo;
 mod ingest;
@@ -42,20 +43,21 @@ mod write;
 
 commands! {
     Demo => demo,
-    Cluster => cluster,
-    Compact => compact,
     Write => write,
     Ingest => ingest,
     Read => read,
     Stream => stream,
     Consumers => consumers,
-    Maintain => maintain,
+    Cluster => cluster,
+    Compact => compact,
     Clean => clean,
     Archive => archive,
+    Maintain => maintain,
     Rollback => rollback,
     Savepoint => savepoint,
     Restore => restore,
     Inspect => inspect,
     Timeline => timeline,
     Verify => verify,
+    Completions => completions,
 }

@@ -21,7 +21,7 @@ pub use self::java::respell;
 pub use self::progress::Bar;
 use crate::common::Common;
 use crate::engine::EngineFlags;
-use crate::output;
+use crate::output::{self, Timed};
 
 /// Merge a table's small files, and sort their rows if asked
 ///
@@ -29,7 +29,7 @@ use crate::output;
 /// see docs/clustering.md.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The table's folder
+    /// The table's folder or URL
     #[arg(required_unless_present_any = ["path", "base_path"], conflicts_with_all = ["path", "base_path"])]
     table: Option<String>,
     /// Sort by these columns, as in city,fare:desc
@@ -90,9 +90,8 @@ impl From<ModeName> for Mode {
 #[derive(Serialize)]
 struct Json<'a> {
     dry_run: bool,
-    seconds: f64,
     #[serde(flatten)]
-    report: &'a Report,
+    run: Timed<'a, Report>,
 }
 
 pub fn run(args: Args, common: &Common) -> Result<()> {
@@ -101,11 +100,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
         let started = Instant::now();
         let report = args.round_with_retries(&options, &request)?;
         if common.json {
-            output::print_json(&Json {
-                dry_run: args.dry_run,
-                seconds: started.elapsed().as_secs_f64(),
-                report: &report,
-            })?;
+            output::print_json(&Json { dry_run: args.dry_run, run: Timed::new(&report, started.elapsed()) })?;
         } else {
             output::print(summary::describe(&report, args.dry_run, started.elapsed()))?;
         }
@@ -120,13 +115,13 @@ impl Args {
     fn options(&self, common: &Common) -> Result<Options> {
         let mut options = common.options_over(self.java.defaults()?)?;
         self.java.apply(&mut options)?;
-        for (key, value) in [
-            (keys::SORT_COLUMNS.name(), &self.sort_by),
-            (keys::LAYOUT.name(), &self.layout),
-            (keys::BUDGET.name(), &self.budget),
-            (keys::KEEP_LAYOUT.name(), &self.unsorted.then(|| "false".to_owned())),
+        for (flag, key, value) in [
+            ("--sort-by", keys::SORT_COLUMNS.name(), &self.sort_by),
+            ("--layout", keys::LAYOUT.name(), &self.layout),
+            ("--budget", keys::BUDGET.name(), &self.budget),
+            ("--unsorted", keys::KEEP_LAYOUT.name(), &self.unsorted.then(|| "false".to_owned())),
         ] {
-            value.iter().try_for_each(|value| options.set(key, value))?;
+            value.iter().try_for_each(|value| options.set(key, value)).context(|| flag)?;
         }
         if self.layout.is_some()
             && options.given(&keys::SORT_COLUMNS).is_none()
