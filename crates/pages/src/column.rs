@@ -141,6 +141,13 @@ impl<'a> Column<'a> {
         self.levels.has_value(row).then(|| self.present_value(self.levels.values_before(row)))
     }
 
+    /// Whether two rows hold the same, bit for bit.
+    pub(crate) fn rows_are_equal(&self, rows: [usize; 2]) -> bool {
+        self.levels.values_if_alike(rows).is_some_and(|[first, second]| {
+            first.zip(second).all(|(first, second)| self.present_value(first) == self.present_value(second))
+        })
+    }
+
     #[inline]
     fn present_value(&self, index: usize) -> &[u8] {
         match &self.values {

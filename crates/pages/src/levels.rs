@@ -106,6 +106,16 @@ impl Levels {
         start(rows.start)..start(rows.end)
     }
 
+    /// The values of two rows, if their nulls and list borders are alike.
+    pub fn values_if_alike(&self, rows: [usize; 2]) -> Option<[Range<usize>; 2]> {
+        let slots =
+            rows.map(|row| if self.max_repetition == 0 { row..row + 1 } else { self.slots_of(row..row + 1) });
+        let are_alike = |levels: &Vec<u8>| levels.get(slots[0].clone()) == levels.get(slots[1].clone());
+        (are_alike(&self.definitions) && are_alike(&self.repetitions)).then(|| {
+            slots.clone().map(|slots| self.values_before(slots.start)..self.values_before(slots.end))
+        })
+    }
+
     pub fn block<'a>(&self, rows: &'a Picks<'a>) -> Block<'a> {
         let slots = match rows {
             _ if self.max_repetition == 0 => rows.slice(0..rows.count()),

@@ -126,15 +126,12 @@ fn picks(rows: Range<usize>, edits: &[Edit]) -> Picks<'static> {
     Picks::Listed(picks.into())
 }
 
-/// Whether, in such a column, every replacement is known to equal the row it replaces.
+/// Whether, in such a column, every replacement equals the row it replaces.
 fn changes_nothing(column: &Column<'_>, rows: &Range<usize>, edits: &[Edit]) -> bool {
-    let leaf = column.leaf();
-    leaf.max_repetition == 0
-        && edits.iter().zip(rows.len()..).all(|(edit, replacement)| {
-            let old = column.value(edit.row as usize - rows.start);
-            // Inside a struct, two nulls may be of different levels.
-            !edit.deletes && old == column.value(replacement) && (old.is_some() || leaf.max_definition == 1)
-        })
+    let is_same = |(edit, replacement): (&Edit, usize)| {
+        !edit.deletes && column.rows_are_equal([edit.row as usize - rows.start, replacement])
+    };
+    edits.iter().zip(rows.len()..).all(is_same)
 }
 
 #[derive(Debug)]

@@ -189,6 +189,7 @@ impl<'a> Attempt<'a> {
             committer.lock().unwrap_or_else(PoisonError::into_inner).receive(Event::new(task, result));
             failure.map_or(Ok(()), Err)
         })?;
+        inflight.settle()?;
         Ok(committer.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -274,7 +275,11 @@ struct Watcher<'a> {
 
 impl Observer for Watcher<'_> {
     fn creating(&self, partition: &str, name: &str) -> Result<()> {
-        self.inflight.mark(partition, name)
+        self.inflight.mark_upload(partition, name)
+    }
+
+    fn reading_back(&self) -> Result<()> {
+        self.inflight.settle()
     }
 
     fn advanced(&self, bytes: u64) -> Result<()> {

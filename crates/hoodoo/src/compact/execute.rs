@@ -103,7 +103,7 @@ impl Run<'_> {
         let summary = Compaction::of(Some(&entry.time), Status::Committed, slices);
         let progress = self.request.progress.as_ref();
         progress.inspect(|progress| progress.start(summary.bytes_before));
-        let written = self.write(&inflight, snapshot, slices);
+        let written = self.write(&inflight, snapshot, slices).and_then(|it| inflight.settle().map(|()| it));
         progress.inspect(|progress| progress.finish());
         let (files, stats): (Vec<DataFile>, Vec<WriteStat>) = match written {
             Ok(written) => written.into_iter().map(|Written { file, stat }| (file, stat)).unzip(),

@@ -30,7 +30,7 @@ impl Underway for Inflight<'_> {
     }
 
     fn mark(&self, partition: &str, name: &str) -> Result<()> {
-        Inflight::mark(self, partition, name)
+        Inflight::mark_upload(self, partition, name)
     }
 }
 

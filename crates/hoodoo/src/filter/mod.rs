@@ -22,6 +22,7 @@ pub(crate) use self::ranges::Ranges;
 pub(crate) use self::sql::parser;
 use self::term::Term;
 use crate::error::{Context, Error, Result};
+use crate::options::nearest;
 use crate::schema::{COMMIT_TIME, field_path, names};
 
 /// A column, or a field inside structs.
@@ -39,8 +40,7 @@ impl Column {
     pub(crate) fn find(fields: &Fields, name: &str) -> Result<Self> {
         let levels = field_path(fields, name).unwrap_or_default();
         let Some((_, leaf)) = levels.last() else {
-            let nearest =
-                names(fields).into_iter().min_by_key(|column| strsim::damerau_levenshtein(column, name));
+            let nearest = nearest(name, names(fields).into_iter(), name.len() / 2);
             let hint = nearest.map(|column| format!(" (the nearest is {column})")).unwrap_or_default();
             return Err(Error::usage(format!("the table has no column {name:?}{hint}")));
         };

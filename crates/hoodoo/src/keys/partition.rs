@@ -91,7 +91,10 @@ impl PathRule {
             }
             if is_time.is_none() {
                 rules.extend(as_times().into_iter().flat_map(|(times, _)| times).map(Some));
-                doubt = Some(format!("give the type of {0}, as in --partition-by {0}:SIMPLE", field.name));
+                doubt = Some(format!(
+                    "give the type of {0}, as in --partition-by {0}:SIMPLE or {0}:TIMESTAMP",
+                    field.name
+                ));
             }
             let extended = |layout: &Vec<_>| -> Vec<_> {
                 rules.iter().map(|rule| [&layout[..], &[(field.clone(), rule.clone())]].concat()).collect()

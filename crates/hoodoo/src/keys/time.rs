@@ -152,10 +152,10 @@ impl TimeRule {
         data_type: &DataType,
         field: &str,
     ) -> Result<(Vec<Self>, Option<String>)> {
-        let natural = natural_unit_and_format(data_type);
-        let (inputs, mut doubt): (Vec<_>, _) = if *data_type == DataType::Utf8 {
+        let (natural, is_text) = (natural_unit_and_format(data_type), *data_type == DataType::Utf8);
+        let (inputs, mut doubt): (Vec<_>, _) = if is_text && settings.declared_unit().is_none() {
             (vec![Input::Texts(settings.input_patterns(field)?.into())], None)
-        } else if natural.is_some() || data_type.is_numeric() {
+        } else if natural.is_some() || data_type.is_numeric() || is_text {
             // Flink goes by the column's type where Spark goes by the setting.
             let mut units: Vec<_> = natural
                 .map(|(unit, _)| unit.to_owned())
@@ -206,9 +206,10 @@ impl TimeRule {
                 Ok((codes, texts.into_iter().map(|(_, text)| self.reformat(patterns, text)).collect()))
             }
             Input::Counts(nanos) => {
-                let counts = match values.data_type().is_numeric() {
-                    true => whole_numbers(&cast(values, &DataType::Int64)?)?,
-                    false => whole_numbers(values)?,
+                let counts = match values.data_type() {
+                    DataType::Utf8 => whole_numbers(&crate::schema::strict_cast(values, &DataType::Int64)?)?,
+                    number if number.is_numeric() => whole_numbers(&cast(values, &DataType::Int64)?)?,
+                    _ => whole_numbers(values)?,
                 };
                 let (zone, grain) = (self.output_zone.unwrap_or(self.machine_zone), self.output.grain());
                 let shown = |count: i64| {

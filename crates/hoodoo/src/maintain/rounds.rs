@@ -190,8 +190,10 @@ impl<'a> Rounds<'a> {
     }
 
     fn back_off(&mut self, at: usize, service: Option<Service>, error: Error) {
-        let doing = service.map_or("open".to_owned(), |service| service.to_string());
-        tracing::warn!("cannot {doing} {}: {error}", self.wards[at].location);
+        match service {
+            Some(service) => tracing::warn!("cannot {service} {}: {error}", self.wards[at].location),
+            None => tracing::warn!("{}: {error}", self.wards[at].location),
+        }
         let attempts = self.show(at, |table| {
             if let Some(totals) = service.and_then(|service| table.services.get_mut(&service)) {
                 *if error.kind() == ErrorKind::Conflict {

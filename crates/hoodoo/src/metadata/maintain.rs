@@ -55,6 +55,19 @@ impl MetadataTable {
         self.reload()
     }
 
+    /// Hoodoo holds the table's lock while it records a clean, so one that is seen half recorded has died. In
+    /// layout 1 it would keep an older plan from committing. The clean's next run records it anew.
+    pub(super) fn undo_dead_cleans(&mut self, table_timeline: &Timeline, next_time: NextTime) -> Result<()> {
+        for clean in table_timeline.pending().filter(|entry| entry.action == Action::Clean) {
+            if self.timeline().find(&clean.time).is_some_and(|own| !own.is_completed())
+                && table_timeline.read_plan::<CleanPlan>(clean)?.extra_metadata.contains_key(PLANNER_KEY)
+            {
+                self.undo(&clean.time, None, next_time)?;
+            }
+        }
+        Ok(())
+    }
+
     fn clean(&mut self, next_time: NextTime) -> Result<()> {
         let (layout, latest) = (self.timeline().layout(), self.timeline().latest_time().unwrap_or_default());
         let time = match (layout, self.delta_commits().next_back()) {
@@ -79,7 +92,7 @@ impl MetadataTable {
         for entry in pending {
             match entry.action {
                 Action::Compaction => self.resume_compaction(&entry, table_timeline, next_time)?,
-                Action::DeltaCommit if is_orphan(table_timeline, &entry.time)? => {
+                Action::DeltaCommit if table_timeline.find(&entry.time).is_none() => {
                     self.undo(&entry.time, None, next_time)?
                 }
                 Action::Rollback => {
@@ -91,15 +104,4 @@ impl MetadataTable {
         }
         Ok(())
     }
-}
-
-/// Whether nobody is at work on the pending delta commit at `time`, as seen under the table's lock. Hoodoo holds
-/// that while it records a clean, and the clean's next run records it anew.
-fn is_orphan(table_timeline: &Timeline, time: &str) -> Result<bool> {
-    Ok(match table_timeline.find(time) {
-        Some(clean) if clean.action == Action::Clean && !clean.is_completed() => {
-            table_timeline.read_plan::<CleanPlan>(clean)?.extra_metadata.contains_key(PLANNER_KEY)
-        }
-        entry => entry.is_none(),
-    })
 }

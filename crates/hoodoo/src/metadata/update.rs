@@ -89,6 +89,7 @@ impl<'a> Update<'a> {
         let Some(mut metadata) = MetadataTable::open(table)? else { return Ok(()) };
         indexes::check_kinds(table)?;
         metadata.undo(change.instant, None, next_time)?;
+        metadata.undo_dead_cleans(timeline, next_time)?;
         if let Effect::Written { .. } = change.effect {
             metadata.maintain(timeline, next_time).context(|| "cannot service the metadata table")?;
             indexes::index_new_columns(table, timeline, change.schema)?;

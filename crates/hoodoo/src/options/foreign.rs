@@ -177,6 +177,9 @@ pub(super) fn check(key: &str, source: Source) -> Result<()> {
     let elsewhere =
         FAMILIES.iter().any(|family| key.starts_with(family)) || (source == Source::File && !for_hudi);
     if slip.is_none() && elsewhere {
+        if source != Source::File {
+            tracing::warn!("{key} is not an option of Hoodoo's, and is ignored");
+        }
         return Ok(());
     }
     let suggestion = slip
@@ -188,7 +191,7 @@ pub(super) fn check(key: &str, source: Source) -> Result<()> {
     }))
 }
 
-pub(super) fn nearest<'a>(
+pub(crate) fn nearest<'a>(
     key: &str,
     names: impl Iterator<Item = &'a str>,
     most_edits: usize,

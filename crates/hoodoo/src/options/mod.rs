@@ -14,6 +14,7 @@ use hoodoo_format::properties::Properties;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::foreign::Source;
+pub(crate) use self::foreign::nearest;
 use self::kafka::KafkaOptions;
 use self::keys::{Key, SECTIONS};
 use self::kind::Value;

@@ -2,7 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
 
 use crate::error::{Error, Result};
 
@@ -23,8 +27,26 @@ pub(crate) fn local_path(location: &str) -> Result<&Path> {
 
 /// The absolute folder that `location` names.
 pub(super) fn resolve(location: &str) -> Result<PathBuf> {
-    fs::canonicalize(local_path(location)?)
-        .map_err(|cause| Error::failed(format!("cannot open {location}: {cause}")))
+    match fs::canonicalize(local_path(location)?) {
+        Ok(file) if file.is_file() => {
+            Err(Error::usage(format!("{location} is a file, not a table's folder")))
+        }
+        found => found.map_err(|cause| Error::failed(format!("cannot open {location}: {cause}"))),
+    }
+}
+
+/// Reads `range`, or nothing if the file ends earlier.
+pub(super) fn read_range(path: &Path, range: Range<u64>) -> io::Result<Bytes> {
+    let file = File::open(path)?;
+    // A damaged file can name any length, so a large one is checked before it is allocated.
+    if range.end - range.start > 1 << 20 && file.metadata()?.len() < range.end {
+        return Ok(Bytes::new());
+    }
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    match file.read_exact_at(&mut bytes, range.start) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(Bytes::new()),
+        read => read.map(|()| bytes.into()),
+    }
 }
 
 /// Creates an empty file in place.

@@ -6,6 +6,7 @@
 mod ahead;
 pub(crate) mod cloud;
 mod conditional;
+mod courier;
 mod fence;
 mod local;
 pub(crate) mod region;
@@ -30,6 +31,8 @@ use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use self::cloud::{Address, Cloud};
 pub(crate) use self::cloud::{Extent, Service};
 pub(crate) use self::conditional::Version;
+pub(crate) use self::courier::Courier;
+use self::courier::Entrusted;
 pub(crate) use self::fence::Fence;
 use self::fence::{Awaited, Fences};
 pub(crate) use self::local::{create_folder, local_path};
@@ -78,6 +81,7 @@ pub struct Storage {
     folder: Option<PathBuf>,
     fences: Fences,
     awaited: Awaited,
+    entrusted: Entrusted,
     /// The folder that uploads go below. It is empty but in an executor.
     staging: String,
 }
@@ -122,6 +126,7 @@ impl Storage {
             folder,
             fences: Fences::default(),
             awaited: Awaited::default(),
+            entrusted: Entrusted::default(),
             staging: String::new(),
         }
     }
@@ -135,6 +140,7 @@ impl Storage {
             folder: self.folder.as_ref().map(|root| root.join(folder)),
             fences: self.fences.clone(),
             awaited: Arc::clone(&self.awaited),
+            entrusted: Arc::clone(&self.entrusted),
             staging: String::new(),
         }
     }
@@ -176,7 +182,11 @@ impl Storage {
             return Ok(Bytes::new());
         }
         let key = self.key(path)?;
-        let read = self.call(async |store| store.get_range(&key, range.clone()).await);
+        let read = match &self.folder {
+            // object_store's way to a local file, through a URL, costs more than reading a small one.
+            Some(root) => local::read_range(&root.join(path), range.clone()).map_err(Error::from),
+            None => self.call(async |store| store.get_range(&key, range.clone()).await),
+        };
         let bytes = read.context(|| self.doing("read", path))?;
         if bytes.len() as u64 != range.end - range.start {
             return Err(Error::failed(format!("{} ends before byte {}", self.uri(path), range.end)));
@@ -265,6 +275,9 @@ impl Storage {
 
     /// Starts a data or log file. It may show, incomplete, under its name before it is finished.
     pub fn upload(&self, path: &str) -> Result<Upload> {
+        if let Some(courier) = self.courier_of_upload(path) {
+            return Ok(Upload::by_courier(courier, path, self.uri(path)));
+        }
         let path = &self.staged(path);
         let key = self.key_to_change(path)?;
         self.remove_checksum_sidecar(path)?;

@@ -11,6 +11,7 @@ use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 
 use super::cloud::{Client, Multipart, PART_BYTES};
+use super::courier::Courier;
 use super::fence::Fences;
 use super::local;
 use crate::error::{Context, Result};
@@ -44,6 +45,12 @@ enum Target {
         part: Vec<u8>,
     },
     Cloud(Multipart),
+    /// Held back for as long as it may turn out small.
+    Courier {
+        courier: Arc<dyn Courier>,
+        path: String,
+        content: Vec<u8>,
+    },
 }
 
 impl Upload {
@@ -67,6 +74,11 @@ impl Upload {
         Self { target: Target::Cloud(Multipart::new(client, key)), uri, size: 0, fences: Fences::default() }
     }
 
+    pub(super) fn by_courier(courier: Arc<dyn Courier>, path: &str, uri: String) -> Self {
+        let target = Target::Courier { courier, path: path.to_owned(), content: Vec::new() };
+        Self { target, uri, size: 0, fences: Fences::default() }
+    }
+
     pub(super) fn behind(self, fences: Fences) -> Self {
         Self { fences, ..self }
     }
@@ -86,13 +98,26 @@ impl Upload {
                 if part.len() >= PART_BYTES { send(upload.as_mut(), part) } else { Ok(()) }
             }
             Target::Cloud(upload) => upload.write(bytes).map_err(io::Error::other),
+            Target::Courier { courier, content, .. } if self.size <= courier.most_bytes() as u64 => {
+                content.extend_from_slice(bytes);
+                Ok(())
+            }
+            Target::Courier { courier, path, content } => {
+                let (opened, start) = (courier.open(path)?, std::mem::take(content));
+                *self = opened;
+                return self.write(&start).and_then(|()| self.write(bytes));
+            }
         };
         written.context(|| format!("cannot write {}", self.uri))
     }
 
-    /// Makes the file whole and durable, and returns its length.
+    /// Makes the file whole and durable, or hands it to its courier, and returns its length.
     pub fn finish(self) -> Result<u64> {
+        if let Target::Courier { courier, path, content } = self.target {
+            return courier.deliver(path, content).map(|()| self.size);
+        }
         let finish = || match self.target {
+            Target::Courier { .. } => Ok(()),
             Target::Disk { file, path, .. } => file.sync_all().and_then(|()| local::sync_parent(&path)),
             Target::Store { mut upload, mut part } => send(upload.as_mut(), &mut part)
                 .and_then(|()| block_on(upload.complete()).map(drop).map_err(io::Error::other)),

@@ -1,7 +1,7 @@
 //! The one way from a requested instant to a completed one.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
@@ -10,6 +10,7 @@ use hoodoo_format::names::{BaseFileName, LogFileName};
 use hoodoo_format::records::{CLUSTER_OPERATION, CommitMetadata};
 
 use super::heartbeat::{self, Heartbeat};
+use super::outbox::Outbox;
 use super::rollback::PlanFate;
 use super::{Locked, Session, markers, sweep};
 use crate::error::{Context, Error, Result};
@@ -26,11 +27,10 @@ const PUBLISH_ATTEMPTS: usize = 3;
 pub(crate) struct Inflight<'a> {
     session: &'a Session,
     instant: Instant,
-    partitions: Mutex<BTreeSet<String>>,
     heartbeat: Heartbeat,
     /// When our inflight file was written.
     started: Option<DateTime<Utc>>,
-    marked: Mutex<BTreeSet<String>>,
+    outbox: Arc<Outbox>,
 }
 
 /// How a commit ended.
@@ -73,15 +73,9 @@ impl<'a> Locked<'a> {
             return Err(Error::conflict(format!("another writer has just started {}", instant.time)));
         }
         let started = storage.head(&path)?.map(|file| file.modified);
-        let partitions = Mutex::new(partitions);
-        Ok(Inflight {
-            session: self.session,
-            instant,
-            partitions,
-            heartbeat,
-            started,
-            marked: Mutex::default(),
-        })
+        let (table, memory_cap) = (&self.session.table, self.session.settings.memory_cap);
+        let outbox = Arc::new(Outbox::new(table, &instant.time, heartbeat.beat(), partitions, memory_cap));
+        Ok(Inflight { session: self.session, instant, heartbeat, started, outbox })
     }
 }
 
@@ -97,16 +91,18 @@ impl<'a> Inflight<'a> {
     /// Announces a base file or a log that is about to be written, and makes its partition if that is new.
     pub(crate) fn mark(&self, partition: &str, name: &str) -> Result<()> {
         self.session.check_interrupt()?;
-        let (table, path) = (&self.session.table, join(partition, name));
-        self.marked.lock().unwrap_or_else(PoisonError::into_inner).insert(path.clone());
-        markers::create(table, self.time(), &path)?;
-        // After the marker, so that whoever takes the instant over from now on knows of the file.
-        self.heartbeat.check()?;
-        table.storage().fence_upload(&path, self.heartbeat.fence());
-        if self.partitions.lock().unwrap_or_else(PoisonError::into_inner).insert(partition.to_owned()) {
-            markers::ensure_partition(table.storage(), partition, self.time())?;
-        }
-        Ok(())
+        self.outbox.mark(&join(partition, name))
+    }
+
+    /// The same for a file that is uploaded next. If it is small, it is stored only by [`Self::settle`] at the latest.
+    pub(crate) fn mark_upload(&self, partition: &str, name: &str) -> Result<()> {
+        self.session.check_interrupt()?;
+        self.outbox.promise(partition, name)
+    }
+
+    /// Waits until every finished upload is stored.
+    pub(crate) fn settle(&self) -> Result<()> {
+        self.outbox.settle()
     }
 
     /// Rolls back, and adds to `error` what became of the instant.
@@ -125,10 +121,6 @@ impl<'a> Inflight<'a> {
     /// Rolls back an instant that has nothing left to commit, plan and all.
     pub(crate) fn give_up(self) -> Result<()> {
         self.abort(PlanFate::Drop).map(drop)
-    }
-
-    fn partitions(&self) -> BTreeSet<String> {
-        self.partitions.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Publishes `record` if `check` finds no conflict in the table as it is under the lock.
@@ -166,7 +158,9 @@ impl<'a> Inflight<'a> {
     /// Removes what this run wrote, and rolls the instant back if it is still this run's. Says whether it was.
     fn abort(self, fate: PlanFate) -> Result<bool> {
         let storage = self.session.table.storage();
-        let marked = std::mem::take(&mut *self.marked.lock().unwrap_or_else(PoisonError::into_inner));
+        // Only the waiting matters: a file that failed is deleted like the rest.
+        let _ = self.settle();
+        let marked = self.outbox.marked();
         // No other attempt has these names. They go first because on a full disk even the lock needs room.
         let mut deferred = Vec::new();
         for path in &marked {
@@ -179,7 +173,7 @@ impl<'a> Inflight<'a> {
 
         let mut locked = self.session.lock_despite_interrupt()?;
         let (entry, beats) = (self.own_entry(&locked)?, self.heartbeat.is_ours()?);
-        let partitions = self.partitions();
+        let partitions = self.outbox.partitions();
         drop(self.heartbeat);
         let Some(entry) = entry else {
             let storage = locked.table.storage();
@@ -213,10 +207,11 @@ impl<'a> Inflight<'a> {
         update: metadata::Update,
         check: impl FnOnce(&Locked, &[Partition]) -> Result<()>,
     ) -> Result<(Locked<'a>, Instant, Bytes)> {
+        self.settle().and_then(|()| self.outbox.check_promises())?;
         let mut locked = self.session.lock_when_quiet(Some(self.time()))?;
-        let (storage, paths) = (self.session.table.storage(), Vec::from_iter(self.partitions()));
+        let (storage, paths) = (self.session.table.storage(), Vec::from_iter(self.outbox.partitions()));
         let is_ours = || storage.both(|| self.heartbeat.check(), || self.own_entry(&locked));
-        let list = || storage.each(&paths, |path| Partition::list(storage, path));
+        let list = || storage.each_in_pool(&paths, |path| Partition::list(storage, path));
         let (((), entry), partitions) = storage.both(is_ours, list)?;
         if entry.is_none() || locked.pending_rollback(self.time())?.is_some() {
             return Err(Error::conflict(format!(

@@ -1,6 +1,6 @@
 //! The file that says who runs an instant, and that they are still at it.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -90,7 +90,7 @@ pub(super) struct Heartbeat {
 }
 
 #[derive(Debug)]
-struct Beat {
+pub(super) struct Beat {
     table: Table,
     path: String,
     token: Vec<u8>,
@@ -121,9 +121,9 @@ impl Heartbeat {
         self.beat.check()
     }
 
-    /// Stops writes once the heartbeat has expired.
-    pub(super) fn fence(&self) -> Weak<dyn Fence> {
-        Arc::<Beat>::downgrade(&self.beat)
+    /// What stops writes once the heartbeat has expired.
+    pub(super) fn beat(&self) -> Arc<Beat> {
+        Arc::clone(&self.beat)
     }
 
     pub(super) fn is_ours(&self) -> Result<bool> {
@@ -143,7 +143,7 @@ impl Beat {
         Ok(self.table.storage().get_opt(&self.path)?.is_some_and(|content| content == self.token))
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let is_ours = self.is_ours()?;
         self.admit()?;
         is_ours.then_some(()).ok_or_else(|| Error::conflict("another writer took the instant over"))

@@ -9,6 +9,7 @@ mod flink;
 mod heartbeat;
 mod lock;
 mod markers;
+mod outbox;
 mod owner;
 mod plans;
 mod rollback;

@@ -19,6 +19,7 @@ pub(crate) struct Settings {
     pub(super) heartbeat_timeout: Duration,
     /// Whether the user says that a write without a fresh heartbeat is dead, whoever began it.
     pub(super) lazy_rollback: bool,
+    pub(super) memory_cap: u64,
 }
 
 impl Settings {
@@ -38,6 +39,7 @@ impl Settings {
             busy_wait: options.get(&keys::BUSY_WAIT),
             clock_skew: if shared_lock { options.get(&keys::CLOCK_SKEW) } else { Duration::ZERO },
             lazy_rollback: shared_lock && options.get(&keys::FAILED_WRITES) == "LAZY",
+            memory_cap: options.memory_cap(),
             heartbeat_interval,
             heartbeat_timeout: heartbeat_interval.saturating_mul(misses.try_into().unwrap_or(u32::MAX)),
         })

@@ -150,13 +150,14 @@ impl<'a> Attempt<'a> {
                 None => source.as_mut().map(|source| self.write_files(&inflight, &ready, source)),
             };
             report.instant = Some(inflight.time().to_owned());
-            let setback = match output.transpose().map(Option::unwrap_or_default) {
-                Ok(output) => self.commit(inflight, &ready, output, retries.can_defer(), &mut report)?,
-                Err(error) if source.as_ref().is_some_and(|source| source.has_ended) => {
-                    Some(self.fail_or_retry(inflight, error)?)
-                }
-                Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
-            };
+            let setback =
+                match output.transpose().and_then(|it| inflight.settle().map(|()| it.unwrap_or_default())) {
+                    Ok(output) => self.commit(inflight, &ready, output, retries.can_defer(), &mut report)?,
+                    Err(error) if source.as_ref().is_some_and(|source| source.has_ended) => {
+                        Some(self.fail_or_retry(inflight, error)?)
+                    }
+                    Err(error) => return Err(inflight.fail(PlanFate::Drop, error)),
+                };
             match setback {
                 Some(setback) => retries.prepare(&session, setback)?,
                 None => break,

@@ -84,6 +84,11 @@ pub trait Observer: Sync {
     /// A file is about to be created.
     fn creating(&self, partition: &str, name: &str) -> Result<()>;
 
+    /// The files written so far are about to be read, and must be stored by then.
+    fn reading_back(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// About `bytes` more of the input have been dealt with.
     fn advanced(&self, bytes: u64) -> Result<()>;
 }
@@ -189,6 +194,7 @@ impl Rewriter {
             return Err(Error::failed(format!("a rewrite read {rows_in} rows and wrote {rows_out}")));
         }
         if self.settings.verify {
+            observer.reading_back()?;
             digest::compare(self, task, &files, memory)?;
         }
         Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })

@@ -151,7 +151,8 @@ impl Parser {
             ));
         }
         // DOS ends a file with Ctrl-Z.
-        if cells.iter().all(|cell| cell.is_blank(text)) || text == "\u{1A}" {
+        let is_empty_string = names.len() == 1 && cells.iter().any(|cell| cell.is_quoted);
+        if cells.iter().all(|cell| cell.is_blank(text)) && !is_empty_string || text == "\u{1A}" {
             return Ok(None);
         }
         if cells.get(names.len()..).is_none_or(|extra| !extra.iter().all(|cell| cell.is_blank(text))) {
