@@ -9,7 +9,6 @@ use crate::ambient::{Clock, Ids, System};
 use crate::error::{Context, Error, Result};
 use crate::options::Options;
 use crate::storage::{Fence, Storage};
-use crate::timeline::Timeline;
 
 const READABLE_VERSIONS: [u32; 6] = [3, 4, 5, 6, 8, 9];
 const WRITABLE_VERSIONS: [u32; 3] = [6, 8, 9];
@@ -91,11 +90,6 @@ impl Table {
     /// The source of file ids.
     pub fn ids(&self) -> &Arc<dyn Ids> {
         &self.ids
-    }
-
-    /// Lists the active timeline as it is now.
-    pub fn timeline(&self) -> Result<Timeline> {
-        Timeline::load(&self.storage, &self.config)
     }
 
     /// Refuses a table whose version can only be read.

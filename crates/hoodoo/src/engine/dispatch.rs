@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hoodoo_format::records::WriteStat;
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Event, Stage, Task, Verb, fingerprint};
+use super::{Engine, Event, Task, Verb, fingerprint};
 use crate::datafile::DataFile;
 use crate::error::{Error, Result};
 use crate::merge::Written;
@@ -13,7 +13,7 @@ use crate::options::Options;
 use crate::schema::TableSchema;
 use crate::storage::join;
 use crate::table::Table;
-use crate::txn::Inflight;
+use crate::txn::{Inflight, Stage};
 
 /// What a task wrote.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

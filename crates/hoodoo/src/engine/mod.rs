@@ -7,7 +7,6 @@
 mod assignment;
 mod dispatch;
 mod job;
-mod staging;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,10 +14,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::assignment::{Assignment, Underway};
 pub(crate) use self::dispatch::{Dispatch, Done};
 pub use self::job::{Job, Step};
-pub(crate) use self::staging::Stage;
 use crate::error::{Error, Result};
 use crate::options::Portable;
 use crate::schema::TableSchema;
+use crate::txn::Stage;
 
 /// Tasks and events are read only by the release that wrote them.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -5,8 +5,8 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::file::metadata::ParquetMetaData;
 
 use crate::error::Result;
-use crate::slice::Region;
 use crate::storage::Storage;
+use crate::storage::region::Region;
 
 pub(crate) fn open(
     storage: &Storage,

@@ -8,8 +8,8 @@ use hoodoo_format::metadata::{Record, Shape};
 
 use super::read::{HFile, Part, Reader, deleted_keys, reading};
 use crate::error::{Context, Result};
-use crate::slice::Region;
 use crate::storage::Upload;
+use crate::storage::region::Region;
 use crate::view::FileSlice;
 
 /// A base file or a log block, at one of its keys.

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::standing::standing_blocks;
 use super::{Group, MetadataTable, record_index};
 use crate::error::{Context, Error, Result};
-use crate::slice::Region;
+use crate::storage::region::Region;
 use crate::timeline::Timeline;
 use crate::view::FileSlice;
 

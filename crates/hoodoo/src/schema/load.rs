@@ -1,12 +1,15 @@
 //! Finding a table's schema.
 
+use std::sync::Arc;
+
 use hoodoo_format::log::{Entry, HeaderKey, Scanner};
 use hoodoo_format::records::CommitMetadata;
+use hoodoo_pages::Footer;
 
 use super::history::History;
 use super::{Extras, OPERATION_COLUMN, TableSchema};
-use crate::datafile::read_footer;
 use crate::error::{Context, Result};
+use crate::storage::region::Region;
 use crate::storage::{Storage, join};
 use crate::table::Table;
 use crate::timeline::Timeline;
@@ -56,7 +59,7 @@ fn has_operation(storage: &Storage, timeline: &Timeline) -> Result<bool> {
 
 fn holds_operation(storage: &Storage, path: &str, size: u64) -> Option<bool> {
     if path.ends_with(".parquet") {
-        let footer = read_footer(storage, path.to_owned(), size).ok()?;
+        let footer = Footer::read(Arc::new(Region::file(storage, path.to_owned(), size)), size).ok()?;
         return Some(footer.arrow_schema().column_with_name(OPERATION_COLUMN).is_some());
     }
     Scanner::new(size, |range| storage.read_part(path, size, range)).find_map(|entry| {

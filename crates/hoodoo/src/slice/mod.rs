@@ -50,7 +50,7 @@ use crate::error::{Context, Error, Result};
 use crate::filter::{Column, Extent, Filter};
 use crate::schema::{Calendar, Conformer, TableSchema};
 use crate::storage::Storage;
-pub(crate) use crate::storage::region::Region;
+use crate::storage::region::Region;
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::view::{BaseFile, FileSlice};

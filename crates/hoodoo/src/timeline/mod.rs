@@ -16,6 +16,7 @@ use self::history::History;
 pub use self::span::Span;
 use crate::error::{Context, Error, Result};
 use crate::storage::{Storage, join};
+use crate::table::Table;
 
 /// An action on the timeline, in the furthest state it has reached.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +60,13 @@ struct Counted(Arc<dyn Fn(&str) -> bool + Send + Sync>);
 impl std::fmt::Debug for Counted {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Counted")
+    }
+}
+
+impl Table {
+    /// Lists the active timeline as it is now.
+    pub fn timeline(&self) -> Result<Timeline> {
+        Timeline::load(self.storage(), self.config())
     }
 }
 

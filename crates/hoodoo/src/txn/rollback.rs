@@ -7,8 +7,7 @@ use hoodoo_format::names::split;
 use hoodoo_format::records::{Record, RollbackMetadata, RollbackPlan};
 
 use super::undo::{self, Traces};
-use super::{Locked, heartbeat, markers, sweep};
-use crate::engine::Stage;
+use super::{Locked, Stage, heartbeat, markers, sweep};
 use crate::error::{Error, Result};
 use crate::lanes::in_a_pool;
 use crate::metadata;

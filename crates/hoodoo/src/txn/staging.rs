@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::storage::Storage;
+use crate::storage::{Storage, join};
 use crate::table::Table;
 
 const ROOT: &str = ".hoodie/.aux/hoodoo-staging";
@@ -17,7 +17,7 @@ pub(crate) struct Stage {
 
 impl Stage {
     /// Also removes what killed stragglers have left of instants that are no longer pending.
-    pub(super) fn open(table: &Table, instant: &str) -> Result<Self> {
+    pub fn open(table: &Table, instant: &str) -> Result<Self> {
         // Listed before the timeline is, so that a stage which opens in between is not taken for a leftover.
         let (storage, mut staged) = (table.storage(), table.storage().list(ROOT)?.folders);
         if !staged.is_empty() {
@@ -30,13 +30,13 @@ impl Stage {
     }
 
     /// An attempt that finishes after this finds the stage closed, and removes its own files.
-    pub(super) fn close(&self, storage: &Storage) -> Result<()> {
+    pub fn close(&self, storage: &Storage) -> Result<()> {
         storage.delete(&self.path("open"))?;
         self.discard(storage, "")
     }
 
     /// Removes the stages of all runs of `instant`.
-    pub fn remove_all(storage: &Storage, instant: &str) -> Result<()> {
+    pub(super) fn remove_all(storage: &Storage, instant: &str) -> Result<()> {
         storage.delete_dir(&format!("{ROOT}/{instant}"))
     }
 
@@ -53,7 +53,7 @@ impl Stage {
 
     /// The folder that stands in for the table's root during `attempt`.
     pub fn path(&self, attempt: &str) -> String {
-        crate::storage::join(&format!("{ROOT}/{}/{}", self.instant, self.run), attempt)
+        join(&format!("{ROOT}/{}/{}", self.instant, self.run), attempt)
     }
 
     /// Removes the files of `attempt`.
