@@ -29,6 +29,7 @@ pub mod schema;
 pub mod select;
 pub mod slice;
 pub mod sort;
+mod spelling;
 mod spill;
 pub mod storage;
 pub mod stream;

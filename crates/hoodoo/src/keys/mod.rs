@@ -7,7 +7,6 @@ mod partition;
 mod plain;
 mod record;
 mod stored;
-mod text;
 mod time;
 
 use arrow::array::{Array, RecordBatch, StringArray};
@@ -20,7 +19,7 @@ use self::partition::PathRule;
 pub use self::partition::{Partitions, check_partition_path};
 pub(crate) use self::plain::PlainFields;
 use self::record::KeyRule;
-pub(crate) use self::record::{row_numbers, spell_record_keys};
+pub(crate) use self::record::row_numbers;
 use crate::error::Result;
 use crate::options::Options;
 use crate::schema::TableSchema;

@@ -10,11 +10,11 @@ use hoodoo_format::config::META_DIR;
 
 use super::definition::Definition;
 use super::field::Field;
-use super::text::{Spelling, Texts, Timestamps, whole_numbers};
 use super::time::TimeRule;
 use super::{BadRow, Readings};
 use crate::error::{Error, Result};
 use crate::schema::convert;
+use crate::spelling::{Spelling, Texts, Timestamps, whole_numbers};
 
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// What file systems allow in one name.

@@ -1,14 +1,13 @@
-//! Record keys: one field's value, `name:value` pairs, or a generated number.
+//! Record keys: the ways in which a table's fields may make them, and generated ones.
 
-use arrow::array::{ArrayRef, NullBufferBuilder, RecordBatch, StringArray};
+use arrow::array::{RecordBatch, StringArray};
 use arrow::buffer::OffsetBuffer;
-use hoodoo_format::bucket::{EMPTY_PART, NULL_PART};
 
 use super::definition::Definition;
 use super::field::Field;
-use super::text::{Spelling, Texts};
 use super::{BadRow, Readings};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::spelling::{Spelling, record_keys, too_long};
 
 /// One way of making keys.
 #[derive(Clone, Debug)]
@@ -37,7 +36,7 @@ impl KeyRule {
     /// Null where a row has no key.
     pub(super) fn keys(&self, batch: &RecordBatch) -> Result<StringArray> {
         let parts = self.fields.iter().map(|field| Ok((field.name.as_str(), field.values(batch)?)));
-        spell(&parts.collect::<Result<Vec<_>>>()?, self.names_fields, self.spelling)
+        record_keys(&parts.collect::<Result<Vec<_>>>()?, self.names_fields, self.spelling)
     }
 
     pub(super) fn missing(&self, row: usize) -> BadRow {
@@ -48,11 +47,6 @@ impl KeyRule {
         };
         BadRow { row, column: names.join(","), problem: problem.to_owned() }
     }
-}
-
-/// The keys of a table without meta fields, from its named key fields. Null where a row has none.
-pub(crate) fn spell_record_keys(parts: &[(&str, ArrayRef)]) -> Result<StringArray> {
-    spell(parts, parts.len() > 1, Spelling::default())
 }
 
 /// `<instant>_<task>_<row>`: Hudi's sequence numbers, and the keys that Spark generates.
@@ -78,51 +72,4 @@ pub(crate) fn row_numbers(instant: &str, first_row: u64, rows: usize) -> Result<
     }
     let offsets = OffsetBuffer::try_from_lengths(lengths).map_err(|_| too_long())?;
     Ok(StringArray::try_new(offsets, bytes.into(), None)?)
-}
-
-fn too_long() -> Error {
-    Error::failed("a batch's keys exceed 2 GiB")
-}
-
-fn spell(parts: &[(&str, ArrayRef)], names_fields: bool, spelling: Spelling) -> Result<StringArray> {
-    let labelled = parts.iter().enumerate().map(|(at, (name, values))| {
-        let label = match (names_fields, at) {
-            (false, _) => String::new(),
-            (true, 0) => format!("{name}:"),
-            (true, _) => format!(",{name}:"),
-        };
-        Ok((label, Texts::of(values, spelling)?))
-    });
-    match &labelled.collect::<Result<Vec<_>>>()?[..] {
-        [(_, Texts::Strings(keys))] if !names_fields && keys.offsets().lengths().all(|length| length > 0) => {
-            Ok(keys.clone())
-        }
-        parts => concatenate(parts),
-    }
-}
-
-fn concatenate(parts: &[(String, Texts)]) -> Result<StringArray> {
-    let rows = parts.first().map_or(0, |(_, texts)| texts.len());
-    let capacity = parts.iter().map(|(label, texts)| label.len() * rows + texts.bytes()).sum();
-    let (mut bytes, mut ends) = (Vec::<u8>::with_capacity(capacity), Vec::with_capacity(rows + 1));
-    let (mut valid, mut digits) = (NullBufferBuilder::new(rows), itoa::Buffer::new());
-    ends.push(0);
-    for row in 0..rows {
-        let mut has_value = false;
-        for (label, texts) in parts {
-            let text = match texts.get(row, &mut digits) {
-                None => NULL_PART,
-                Some("") => EMPTY_PART,
-                Some(text) => {
-                    has_value = true;
-                    text
-                }
-            };
-            bytes.extend_from_slice(label.as_bytes());
-            bytes.extend_from_slice(text.as_bytes());
-        }
-        valid.append(has_value);
-        ends.push(i32::try_from(bytes.len()).map_err(|_| too_long())?);
-    }
-    Ok(StringArray::try_new(OffsetBuffer::new(ends.into()), bytes.into(), valid.finish())?)
 }

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
-use chrono::{DateTime, FixedOffset, Local, NaiveDateTime, Offset, TimeZone, Utc};
+use chrono::DateTime;
 use regex::Regex;
 
 use super::joda::Pattern;
 use super::partition::{Spelled, distinct};
-use super::text::whole_numbers;
 use crate::error::{Error, Result};
 use crate::options::keys::{TIME_INPUT_FORMATS, TIME_OUTPUT_FORMAT, TIME_TYPE};
+use crate::spelling::{Zone, whole_numbers};
 
 /// The names of Java's `TimeUnit`, each with its nanoseconds.
 const UNITS: [(&str, i64); 7] = [
@@ -25,60 +24,6 @@ const UNITS: [(&str, i64); 7] = [
     ("HOURS", 3_600_000_000_000),
     ("DAYS", 86_400_000_000_000),
 ];
-
-/// Java's own abbreviations that the zone database lacks.
-const ZONE_ALIASES: [(&str, &str); 5] = [
-    ("PST", "America/Los_Angeles"),
-    ("CST", "America/Chicago"),
-    ("IST", "Asia/Kolkata"),
-    ("JST", "Asia/Tokyo"),
-    ("CTT", "Asia/Shanghai"),
-];
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Zone {
-    Utc,
-    Named(Tz),
-    Machine,
-}
-
-impl Zone {
-    /// What the zone of a Java writer's machine may have been.
-    pub(super) const GUESSES: [Self; 2] = [Self::Utc, Self::Machine];
-
-    /// Java's `TimeZone.getTimeZone` takes a name that it does not know, `+08:00` among them, for GMT.
-    fn parse(name: &str) -> Result<Self> {
-        let offset = name.strip_prefix("GMT").and_then(|offset| {
-            let (sign, digits) = offset.split_at_checked(1).filter(|(sign, _)| ["+", "-"].contains(sign))?;
-            let whole_hours =
-                || digits.split_at_checked(if digits.len() > 2 { digits.len() - 2 } else { digits.len() });
-            let (hours, minutes) = digits.split_once(':').or_else(whole_hours)?;
-            Some(format!("{sign}{hours:0>2}:{minutes:0>2}"))
-        });
-        let alias = ZONE_ALIASES.iter().find(|(alias, _)| *alias == name).map(|(_, zone)| *zone);
-        let known = offset.as_deref().or(alias).or(Some(name).filter(|name| !name.starts_with(['+', '-'])));
-        known.and_then(|zone| zone.parse().ok()).map(Self::Named).ok_or_else(|| {
-            Error::usage(format!("{name} is not a time zone: give one such as UTC, GMT+08:00 or Europe/Oslo"))
-        })
-    }
-
-    pub(super) fn offset_at(self, utc: NaiveDateTime) -> FixedOffset {
-        match self {
-            Self::Utc => Utc.fix(),
-            Self::Named(zone) => zone.offset_from_utc_datetime(&utc).fix(),
-            Self::Machine => Local.offset_from_utc_datetime(&utc),
-        }
-    }
-
-    /// The earlier offset if clocks showed `time` twice, and none if they skipped it.
-    fn offset_of(self, time: NaiveDateTime) -> Option<FixedOffset> {
-        match self {
-            Self::Utc => Some(Utc.fix()),
-            Self::Named(zone) => zone.offset_from_local_datetime(&time).earliest().map(|offset| offset.fix()),
-            Self::Machine => Local.offset_from_local_datetime(&time).earliest(),
-        }
-    }
-}
 
 /// The `hoodie.keygen.timebased.*` settings, as far as they are known.
 #[derive(Clone, Debug, Default)]

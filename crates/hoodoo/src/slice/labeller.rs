@@ -19,10 +19,10 @@ use super::ordering::Ordering;
 use super::rules::{Fill, Kind, Rules};
 use super::versions::{FIRST_LOG_POSITION, Labels, OWN_COLUMNS, Versions, gap_masks};
 use crate::error::{Error, Result};
-use crate::keys::spell_record_keys;
 use crate::schema::{
     Conformer, FILE_NAME, OPERATION_COLUMN, RECORD_KEY, convert, default_values, field_path,
 };
+use crate::spelling::spell_record_keys;
 
 /// A field, perhaps inside structs: the position at each level.
 #[derive(Clone, Debug)]

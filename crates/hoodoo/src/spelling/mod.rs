@@ -1,25 +1,29 @@
 //! Values as the text that keys and paths hold.
 
+mod record;
+mod zone;
+
 use std::fmt::Write;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use chrono::DateTime;
 
-use super::time::Zone;
+pub(crate) use self::record::{record_keys, spell_record_keys, too_long};
+pub(crate) use self::zone::Zone;
 use crate::error::{Error, Result};
 use crate::schema::convert;
 
 /// How dates and timestamps are spelled, which depends on the engine and on settings that no table records.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Spelling {
+pub(crate) struct Spelling {
     /// Flink gives a date as its day number.
     dates_are_numbers: bool,
-    pub(super) timestamps: Timestamps,
+    pub(crate) timestamps: Timestamps,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) enum Timestamps {
+pub(crate) enum Timestamps {
     /// The stored number, as Spark's upserts give it.
     #[default]
     Stored,
@@ -33,7 +37,7 @@ pub(super) enum Timestamps {
 
 impl Spelling {
     /// The spellings that differ for fields of `types`, the likeliest first.
-    pub(super) fn readings<'a>(
+    pub(crate) fn readings<'a>(
         types: impl Iterator<Item = &'a DataType> + Clone,
         flink_may_have_written: bool,
         is_consistent: bool,
@@ -55,13 +59,13 @@ impl Spelling {
 }
 
 /// A column ready to be spelled. Whole numbers, the usual keys, are printed straight into the result.
-pub(super) enum Texts {
+pub(crate) enum Texts {
     Numbers(Int64Array),
     Strings(StringArray),
 }
 
 impl Texts {
-    pub(super) fn of(values: &ArrayRef, spelling: Spelling) -> Result<Self> {
+    pub(crate) fn of(values: &ArrayRef, spelling: Spelling) -> Result<Self> {
         let numbers = || whole_numbers(values);
         Ok(match (values.data_type(), spelling.timestamps) {
             (DataType::Int32 | DataType::Int64, _) | (DataType::Timestamp(..), Timestamps::Stored) => {
@@ -83,7 +87,7 @@ impl Texts {
         })
     }
 
-    pub(super) fn len(&self) -> usize {
+    fn len(&self) -> usize {
         match self {
             Self::Numbers(numbers) => numbers.len(),
             Self::Strings(strings) => strings.len(),
@@ -91,7 +95,7 @@ impl Texts {
     }
 
     /// About the length of all texts together.
-    pub(super) fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         match self {
             Self::Numbers(numbers) => numbers.len() * 8,
             Self::Strings(strings) => strings.offsets().lengths().sum(),
@@ -100,7 +104,7 @@ impl Texts {
 
     /// The text of `row`, which may be put in `digits`.
     #[inline]
-    pub(super) fn get<'a>(&'a self, row: usize, digits: &'a mut itoa::Buffer) -> Option<&'a str> {
+    pub(crate) fn get<'a>(&'a self, row: usize, digits: &'a mut itoa::Buffer) -> Option<&'a str> {
         match self {
             Self::Numbers(numbers) => numbers.is_valid(row).then(|| digits.format(numbers.value(row))),
             Self::Strings(strings) => strings.is_valid(row).then(|| strings.value(row)),
@@ -109,7 +113,7 @@ impl Texts {
 }
 
 /// The stored numbers of an integer, date or time column.
-pub(super) fn whole_numbers(values: &ArrayRef) -> Result<Int64Array> {
+pub(crate) fn whole_numbers(values: &ArrayRef) -> Result<Int64Array> {
     Ok(convert(values, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
 }
 
