@@ -1,6 +1,5 @@
 //! Clusters and reads Apache Hudi tables without a JVM.
 
-mod ahead;
 pub mod ambient;
 pub mod archive;
 pub mod clean;

@@ -1,5 +1,6 @@
 //! Reading a table's rows: as they are, as they were, or those that a range of commits wrote.
 
+mod ahead;
 mod keyed;
 pub(crate) mod past;
 mod report;
@@ -11,9 +12,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use self::ahead::Ahead;
 pub use self::report::{Report, Skipped};
 pub(crate) use self::state::State;
-use crate::ahead::Ahead;
 use crate::error::Result;
 use crate::memory::working_bytes;
 use crate::options::Options;

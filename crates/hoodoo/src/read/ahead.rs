@@ -9,14 +9,14 @@ use crate::error::{Error, Result};
 type Message<T> = Option<Result<T>>;
 
 /// The items of each input's sequence, in the inputs' order. Threads take the inputs in turns.
-pub(crate) struct Ahead<T> {
+pub(super) struct Ahead<T> {
     threads: Vec<Receiver<Message<T>>>,
     inputs: std::ops::Range<usize>,
 }
 
 impl<T: Send + 'static> Ahead<T> {
     /// Each thread waits once it is `most_ahead` items ahead, and ends when nobody wants its next one.
-    pub(crate) fn start<I: Send + 'static, S: Iterator<Item = Result<T>>>(
+    pub(super) fn start<I: Send + 'static, S: Iterator<Item = Result<T>>>(
         inputs: Vec<I>,
         threads: usize,
         most_ahead: usize,
