@@ -4,7 +4,7 @@ use chrono::Timelike;
 use hoodoo_format::instant::Action;
 use rayon::prelude::*;
 
-use super::execute::Rewriter;
+use super::execute::{Rewriter, Standing};
 use super::plan::{Group, Placement, Plan};
 use super::report::{LeftOut, Reason};
 use super::settings::Settings;
@@ -136,18 +136,22 @@ fn measure(
         slice.logs.is_empty()
             && timeline.find(&slice.base_instant).is_none_or(|entry| entry.action == Action::ReplaceCommit)
     };
-    let candidate = |(slice, output_bytes): (FileSlice, u64)| {
-        let in_order = may_be_clustered(&slice) && rewriter.is_in_order(&slice)?;
-        Ok(Candidate { slice, output_bytes, in_order, bounds: Vec::new() })
-    };
-    let fits_one_group = sizes.iter().sum::<u64>() <= settings.limits.group_bytes && !has_budget(settings);
-    let mut candidates = slices.into_par_iter().zip(sizes).map(candidate).collect::<Result<Vec<_>>>()?;
+    let known =
+        slices.par_iter().map(|slice| may_be_clustered(slice).then(|| rewriter.standing(slice)).transpose());
+    let known = known.collect::<Result<Vec<_>>>()?;
+
     // Unsorted files that fit in one group make one, wherever they lie.
-    let has_choice = !fits_one_group || candidates.iter().any(|candidate| candidate.in_order);
-    if settings.strategy.goes_by_bounds() && placement == Placement::NewGroups && has_choice {
-        candidates.par_iter_mut().try_for_each(|candidate| {
-            rewriter.bounds(&candidate.slice).map(|bounds| candidate.bounds = bounds)
-        })?;
-    }
-    Ok(candidates)
+    let fits_one_group = sizes.iter().sum::<u64>() <= settings.limits.group_bytes && !has_budget(settings);
+    let has_choice = !fits_one_group || known.iter().flatten().any(|standing| standing.in_order);
+    let needs_bounds = settings.strategy.goes_by_bounds() && placement == Placement::NewGroups && has_choice;
+    let candidate = |((slice, output_bytes), known): ((FileSlice, u64), Option<Standing>)| {
+        let in_order = known.as_ref().is_some_and(|standing| standing.in_order);
+        let bounds = match known {
+            _ if !needs_bounds => Vec::new(),
+            Some(standing) => standing.bounds,
+            None => rewriter.standing(&slice)?.bounds,
+        };
+        Ok(Candidate { slice, output_bytes, in_order, bounds })
+    };
+    slices.into_par_iter().zip(sizes).zip(known).map(candidate).collect()
 }

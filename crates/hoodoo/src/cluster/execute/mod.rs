@@ -79,6 +79,15 @@ pub struct Rewritten {
     pub spilled_bytes: u64,
 }
 
+/// How a slice stands to an order.
+#[derive(Default)]
+pub struct Standing {
+    /// Whether a rewrite in that order left it as it is.
+    pub in_order: bool,
+    /// The sortable bounds of its base file, in each column that the order clusters.
+    pub bounds: Vec<Option<Bounds>>,
+}
+
 /// Hears what a rewrite does. An error from either method stops it.
 pub trait Observer: Sync {
     /// A file is about to be created.
@@ -133,26 +142,19 @@ impl Rewriter {
         self.reader.check(slice)
     }
 
-    /// Whether a rewrite with these settings left `slice` as it is, in their order.
-    pub fn is_in_order(&self, slice: &FileSlice) -> Result<bool> {
-        let Some((base, order)) =
-            slice.base.as_ref().zip(self.settings.order.as_ref()).filter(|_| slice.logs.is_empty())
-        else {
-            return Ok(false);
-        };
-        let footer = read_footer(self.table.storage(), slice.path(&base.name), base.size)?;
-        Ok(footer.value(ORDER_KEY) == Some(&order_note(&base.instant, order)))
-    }
-
-    /// The sortable bounds of `slice`'s base file, in each column that the order clusters.
-    pub fn bounds(&self, slice: &FileSlice) -> Result<Vec<Option<Bounds>>> {
+    /// How the base file of `slice` stands to the order of these settings, by its footer.
+    pub fn standing(&self, slice: &FileSlice) -> Result<Standing> {
         let Some((base, order)) = slice.base.as_ref().zip(self.settings.order.as_ref()) else {
-            return Ok(Vec::new());
+            return Ok(Standing::default());
         };
         let footer = read_footer(self.table.storage(), slice.path(&base.name), base.size)?;
         let clustered = if order.layout == Layout::Linear { 1 } else { usize::MAX };
         let positions = order.positions(&self.leaves)?.into_iter().take(clustered);
-        Ok(positions.map(|leaf| footer.sortable_bounds(&self.leaves[leaf])).collect())
+        Ok(Standing {
+            in_order: slice.logs.is_empty()
+                && footer.value(ORDER_KEY) == Some(&order_note(&base.instant, order)),
+            bounds: positions.map(|leaf| footer.sortable_bounds(&self.leaves[leaf])).collect(),
+        })
     }
 
     /// Runs `tasks`, as many at a time as memory allows, and gives each one's outcome to `finished`. An
