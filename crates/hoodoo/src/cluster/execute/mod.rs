@@ -24,7 +24,7 @@ use crate::lanes::in_lanes;
 use crate::memory;
 use crate::schema::TableSchema;
 use crate::slice::SliceReader;
-use crate::sort::{Layout, Order, Sorter};
+use crate::sort::{KeyRange, Layout, Order, Sorter};
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::view::FileSlice;
@@ -95,6 +95,15 @@ pub trait Observer: Sync {
 
     /// About `bytes` more of the input have been dealt with.
     fn advanced(&self, bytes: u64) -> Result<()>;
+}
+
+/// The sort that the clustering at `instant` makes.
+#[derive(Clone, Copy)]
+struct Sorting<'a> {
+    order: &'a Order,
+    instant: &'a str,
+    /// The rows to keep, if not all.
+    range: Option<&'a KeyRange>,
 }
 
 /// Rewrites the groups of one table, on the current thread pool.
@@ -183,7 +192,7 @@ impl Rewriter {
     fn run_one(&self, task: &Task, observer: &dyn Observer, memory: u64) -> Result<Rewritten> {
         let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), memory);
         let (files, rows_in) = match task.buckets.len() {
-            0 | 1 => self.join(task, observer, &scratch, memory)?,
+            0 | 1 => self.join(task, None, observer, &scratch, memory)?,
             _ => self.split(task, observer, &scratch, memory)?,
         };
         let rows_out: u64 = files.iter().map(|file| file.rows).sum();
@@ -196,10 +205,11 @@ impl Rewriter {
         Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
     }
 
-    /// Writes all the task's rows as one stream. Returns the files, and the count of rows read.
+    /// Writes the task's rows, or those in `range`, as one stream. Returns the files, and the count of rows read.
     fn join(
         &self,
         task: &Task,
+        range: Option<&KeyRange>,
         observer: &dyn Observer,
         scratch: &Scratch,
         memory: u64,
@@ -224,46 +234,51 @@ impl Rewriter {
             creating: &|partition, name| observer.creating(partition, name),
             advanced: &|rows| observer.advanced(inputs.input_bytes_of(rows)),
         };
-        let files = self.write(
-            &inputs,
-            self.settings.order.as_ref().map(|order| (order, &task.instant[..])),
-            target,
-            &output,
-        )?;
-
+        let sorting =
+            self.settings.order.as_ref().map(|order| Sorting { order, instant: &task.instant, range });
+        let files = self.write(&inputs, sorting, target, &output)?;
         Ok((files, inputs.rows()))
     }
 
-    /// `order` comes with the instant that is sorting.
+    /// A range without rows makes no file.
     fn write(
         &self,
         inputs: &Inputs<'_>,
-        order: Option<(&Order, &str)>,
+        sorting: Option<Sorting<'_>>,
         target_bytes: u64,
         destination: &dyn Destination,
     ) -> Result<Vec<DataFile>> {
         let workspace = inputs.workspace();
-        let rows = Queue::new(&self.leaves, inputs.segments(order.is_some()));
-        let sorter = order.map(|(order, _)| Sorter::new(order, &self.leaves, workspace)).transpose()?;
-        let mut source: Box<dyn RowGroups> = match &sorter {
-            Some(sorter) => {
+        let rows = Queue::new(&self.leaves, inputs.segments(sorting.is_some()));
+        let sorter =
+            sorting.map(|sorting| Sorter::new(sorting.order, &self.leaves, workspace)).transpose()?;
+        let mut source: Box<dyn RowGroups> = match (&sorter, sorting.and_then(|sorting| sorting.range)) {
+            (Some(sorter), Some(range)) => match sorter.sort_range(rows, range)? {
+                Some(sorted) => sorted,
+                None => return Ok(Vec::new()),
+            },
+            (Some(sorter), None) => {
                 sorter.sort(rows, |positions, leaves| Queue::new(leaves, inputs.segments_of(positions)))?
             }
-            None => Box::new(Spliced { input: rows, workspace }),
+            (None, _) => Box::new(Spliced { input: rows, workspace }),
         };
         // The first footers tell how large a row is.
         source.look_ahead(1)?;
-        let settings = WriteSettings {
-            target_bytes,
-            compression: inputs.compression(),
-            uses_bloom_index: self.settings.uses_bloom_index,
-            footer: order
-                .map(|(order, instant)| (ORDER_KEY, order_note(instant, order)))
-                .into_iter()
-                .collect(),
-        };
+
+        let settings = self.write_settings(target_bytes, inputs.compression(), sorting);
         RollingWriter { schema: &self.schema, settings: &settings, workspace, destination }
             .write(source.as_mut(), inputs.row_bytes())
+    }
+
+    fn write_settings(
+        &self,
+        target_bytes: u64,
+        compression: Compression,
+        sorting: Option<Sorting<'_>>,
+    ) -> WriteSettings {
+        let note = sorting.map(|Sorting { order, instant, .. }| (ORDER_KEY, order_note(instant, order)));
+        let (uses_bloom_index, footer) = (self.settings.uses_bloom_index, Vec::from_iter(note));
+        WriteSettings { target_bytes, compression, uses_bloom_index, footer }
     }
 
     fn compression_for(&self, slices: &[FileSlice]) -> Result<Compression> {

@@ -1,8 +1,8 @@
 //! Rewriting one sorted group as several key ranges.
 
 use super::inputs::Inputs;
-use super::{ORDER_KEY, Observer, Rewriter, Rewritten, Task, order_note};
-use crate::datafile::{FileIds, NewFiles, Queue, RollingWriter, Scratch, Workspace, WriteSettings};
+use super::{Observer, RewriteSettings, Rewriter, Rewritten, Task};
+use crate::datafile::{Queue, Scratch, Workspace};
 use crate::error::Result;
 use crate::sort::{KeyRange, Sorter};
 
@@ -34,37 +34,15 @@ impl Rewriter {
         range: Option<&KeyRange>,
         observer: &dyn Observer,
     ) -> Result<Rewritten> {
-        let Some((range, order)) = range.zip(self.settings.order.as_ref()) else {
+        if range.is_none() {
             return self.run_one(task, observer, self.working_bytes);
-        };
-        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), self.working_bytes);
-        let workspace = Workspace::new(self.working_bytes, &scratch);
-        let inputs = Inputs::new(self, &task.slices, workspace)?;
-        let sorter = Sorter::new(order, &self.leaves, workspace)?;
-        let mut files = Vec::new();
-        if let Some(mut sorted) = sorter.sort_range(Queue::new(&self.leaves, inputs.segments(true)), range)? {
-            let destination = &NewFiles {
-                storage: self.table.storage(),
-                partition: &task.partition,
-                instant: &task.instant,
-                attempt: task.attempt,
-                ids: FileIds::New(self.table.ids().uuid()),
-                creating: &|partition, name| observer.creating(partition, name),
-                advanced: &|rows| observer.advanced(inputs.input_bytes_of(rows)),
-            };
-            let settings = &WriteSettings {
-                target_bytes: self.settings.target_file_bytes,
-                compression: inputs.compression(),
-                uses_bloom_index: self.settings.uses_bloom_index,
-                footer: vec![(ORDER_KEY, order_note(&task.instant, order))],
-            };
-            files = RollingWriter { schema: &self.schema, settings, workspace, destination }
-                .write(sorted.as_mut(), inputs.row_bytes())?;
         }
-        Ok(Rewritten { files, rows_in: inputs.rows(), spilled_bytes: scratch.spilled_bytes() })
+        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), self.working_bytes);
+        let (files, rows_in) = self.join(task, range, observer, &scratch, self.working_bytes)?;
+        Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
     }
 
-    pub fn settings(&self) -> &super::RewriteSettings {
+    pub fn settings(&self) -> &RewriteSettings {
         &self.settings
     }
 }

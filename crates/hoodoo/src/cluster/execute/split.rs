@@ -4,10 +4,8 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use serde::{Deserialize, Serialize};
 
-use super::{ORDER_KEY, Observer, Rewriter, Task, order_note};
-use crate::datafile::{
-    BatchWriter, DataFile, FileIds, NewFiles, RollingWriter, Scratch, Workspace, WriteSettings,
-};
+use super::{Observer, Rewriter, Sorting, Task};
+use crate::datafile::{BatchWriter, DataFile, FileIds, NewFiles, RollingWriter, Scratch, Workspace};
 use crate::error::{Error, Result};
 use crate::index::misplaced;
 use crate::slice::Intent;
@@ -65,12 +63,8 @@ impl Rewriter {
     ) -> Result<(Vec<DataFile>, u64)> {
         let index = self.index.as_ref().ok_or_else(|| Error::failed("a split needs the table's index"))?;
         let (referee, order) = (self.reader.referee()?, self.settings.order.as_ref());
-        let settings = WriteSettings {
-            target_bytes: u64::MAX,
-            compression: self.compression_for(&task.slices)?,
-            uses_bloom_index: self.settings.uses_bloom_index,
-            footer: order.iter().map(|order| (ORDER_KEY, order_note(&task.instant, order))).collect(),
-        };
+        let sorting = order.map(|order| Sorting { order, instant: &task.instant, range: None });
+        let settings = self.write_settings(u64::MAX, self.compression_for(&task.slices)?, sorting);
         let (creating, advanced) =
             (|partition: &str, name: &str| observer.creating(partition, name), |_| Ok(()));
         let outputs = task.buckets.iter().map(|bucket| NewFiles {
