@@ -1,7 +1,8 @@
 //! Parallel work with a bound on how much is under way, and so on memory.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::{io, thread};
 
 /// Makes any use of rayon's global pool panic, so that tests find work that runs outside its call's own pool.
 ///
@@ -29,6 +30,38 @@ pub(crate) fn in_lanes<I: Sync, T: Send, E: Send>(
     lanes: usize,
     work: impl Fn(&I) -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
+    share_out(items, work, |lane| {
+        rayon::scope(|scope| {
+            (1..lanes.min(items.len())).for_each(|_| scope.spawn(|_| lane()));
+            lane();
+        });
+        Ok(())
+    })
+}
+
+/// Like [`in_lanes`], but on threads of its own, which suits work that mostly waits.
+pub(crate) fn on_threads<I: Sync, T: Send, E: Send + From<io::Error>>(
+    items: &[I],
+    threads: usize,
+    work: impl Fn(&I) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E> {
+    share_out(items, work, |lane| {
+        thread::scope(|scope| {
+            for _ in 1..threads.min(items.len()) {
+                thread::Builder::new().spawn_scoped(scope, lane)?;
+            }
+            lane();
+            Ok(())
+        })
+    })
+}
+
+/// `run` calls the lane that it is given on several threads, and each call takes items until none is left.
+fn share_out<I: Sync, T: Send, E: Send>(
+    items: &[I],
+    work: impl Fn(&I) -> Result<T, E> + Sync,
+    run: impl FnOnce(&(dyn Fn() + Sync)) -> Result<(), E>,
+) -> Result<Vec<T>, E> {
     let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     let results = Mutex::new(Vec::with_capacity(items.len()));
     let lane = || {
@@ -37,14 +70,12 @@ pub(crate) fn in_lanes<I: Sync, T: Send, E: Send>(
             let Some(item) = items.get(index) else { break };
             let result = work(item);
             failed.fetch_or(result.is_err(), Ordering::Relaxed);
-            results.lock().unwrap_or_else(|poison| poison.into_inner()).push((index, result));
+            results.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
         }
     };
-    rayon::scope(|scope| {
-        (1..lanes.min(items.len())).for_each(|_| scope.spawn(|_| lane()));
-        lane();
-    });
-    let mut results = results.into_inner().unwrap_or_else(|poison| poison.into_inner());
+    run(&lane)?;
+
+    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
     results.sort_unstable_by_key(|&(index, _)| index);
     results.into_iter().map(|(_, result)| result).collect()
 }

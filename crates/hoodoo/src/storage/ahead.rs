@@ -1,15 +1,13 @@
 //! Reads and batches of calls that hide an object store's latency. Elsewhere they are plain calls, in order.
 
 use std::ops::Range;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use rayon::prelude::*;
 
 use super::{Extent, MOST_WHOLE_BYTES, Storage};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
+use crate::lanes::on_threads;
 
 const MOST_CALLS_AT_ONCE: usize = 32;
 
@@ -87,27 +85,10 @@ impl Storage {
         items: &[I],
         call: impl Fn(&I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        if !self.is_cloud() || items.len() < 2 {
-            return items.iter().map(call).collect();
+        if self.is_cloud() {
+            on_threads(items, MOST_CALLS_AT_ONCE, call)
+        } else {
+            items.iter().map(call).collect()
         }
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        let work = || {
-            while let index = next.fetch_add(1, Relaxed)
-                && let Some(item) = items.get(index)
-            {
-                let result = call(item).inspect_err(|_| next.store(items.len(), Relaxed));
-                results.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 1..items.len().min(MOST_CALLS_AT_ONCE) {
-                std::thread::Builder::new().spawn_scoped(scope, work)?;
-            }
-            work();
-            Ok::<_, Error>(())
-        })?;
-        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
-        results.sort_unstable_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
     }
 }
