@@ -69,13 +69,18 @@ impl Storage {
         })
     }
 
-    /// Like [`Self::each`], but on a disk, where the calls keep a core busy, it uses the current thread pool.
+    /// Like [`Self::each`], but on a disk, where the calls keep a core busy, it uses the current thread pool if there is one.
     pub(crate) fn each_in_pool<I: Sync, T: Send>(
         &self,
         items: &[I],
         call: impl Fn(&I) -> Result<T> + Sync + Send,
     ) -> Result<Vec<T>> {
-        if self.is_cloud() { self.each(items, call) } else { items.par_iter().map(call).collect() }
+        match rayon::current_thread_index() {
+            _ if self.is_cloud() || items.len() < 2 => self.each(items, call),
+            Some(_) => items.par_iter().map(call).collect(),
+            // Rayon would start its global pool, which a forked process waits for in vain.
+            None => on_threads(items, std::thread::available_parallelism().map_or(1, usize::from), call),
+        }
     }
 
     /// Applies `call`, which mostly waits for this store, to each of `items`. The first error stops those not yet

@@ -70,3 +70,11 @@ fn rewriting_a_file_removes_hadoops_stale_checksum() {
 fn other_file_systems_are_refused() {
     assert_eq!(Storage::open("hdfs://cluster/table").unwrap_err().kind(), ErrorKind::Unsupported);
 }
+
+#[test]
+fn calls_made_outside_a_pool_keep_off_the_global_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let storage = Storage::open(folder.path().to_str().unwrap()).unwrap();
+    let workers = storage.each_in_pool(&[(); 8], |()| Ok(rayon::current_thread_index())).unwrap();
+    assert_eq!(workers, [None; 8]);
+}
