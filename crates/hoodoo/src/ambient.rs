@@ -15,6 +15,11 @@ pub trait Clock: Debug + Send + Sync {
     fn sleep(&self, duration: Duration);
 }
 
+/// How long ago `moment` was; zero if it is still to come.
+pub(crate) fn age(clock: &dyn Clock, moment: DateTime<Utc>) -> Duration {
+    (clock.now() - moment).to_std().unwrap_or_default()
+}
+
 /// Sleeps for `duration` or until `stop` is set, and says whether to carry on.
 pub(crate) fn rest(clock: &dyn Clock, mut duration: Duration, stop: &AtomicBool) -> bool {
     while !duration.is_zero() && !stop.load(Ordering::Relaxed) {

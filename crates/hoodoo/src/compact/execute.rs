@@ -155,8 +155,7 @@ impl Run<'_> {
             .min(rayon::current_num_threads())
             .min(slices.len())
             .max(1);
-        // Java reads each number of a write token as a signed 32-bit integer.
-        let attempt = table.ids().uuid().as_u128() as u32 >> 1;
+        let attempt = table.ids().attempt();
         let mut by_size = Vec::from_iter(slices);
         by_size.sort_by_key(|slice| std::cmp::Reverse(slice.bytes()));
         snapshot.view.storage().expect(by_size.into_iter().flat_map(FileSlice::files), Extent::Whole);

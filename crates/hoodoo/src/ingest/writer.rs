@@ -9,7 +9,7 @@ use super::batch::Sealed;
 use super::ledger::Ledger;
 use super::source::Position;
 use super::{Report, Request};
-use crate::ambient::{Clock, System, rest};
+use crate::ambient::{Clock, System, age, rest};
 use crate::error::{ErrorKind, Result};
 use crate::input::Rejects;
 use crate::memory::{self, LEAST_CAP};
@@ -129,7 +129,7 @@ impl<'a> Writer<'a> {
             if self.await_services(false) {
                 continue;
             }
-            let waited = (clock.now() - started).to_std().unwrap_or_default();
+            let waited = age(clock.as_ref(), started);
             let is_stopped = self.request.stop.load(Ordering::Relaxed);
             if is_stopped || waited >= self.options.get(&keys::INGEST_RETRY_WAIT) {
                 return Err(error);

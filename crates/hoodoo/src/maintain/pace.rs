@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use crate::ambient::{Clock, rest};
+use crate::ambient::{Clock, age, rest};
 use crate::cluster::Progress;
 
 /// Holds back each thread of one job that reports progress, until the job as a whole is on schedule.
@@ -31,7 +31,7 @@ impl Progress for Pace {
     fn advance(&self, bytes: u64) {
         let bytes = self.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
         let due = Duration::try_from_secs_f64(bytes as f64 / self.bytes_a_second as f64).unwrap_or_default();
-        let elapsed = (self.clock.now() - self.started).to_std().unwrap_or_default();
+        let elapsed = age(self.clock.as_ref(), self.started);
         rest(self.clock.as_ref(), due.saturating_sub(elapsed), &self.stop);
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::jobs::{Done, Job, Site};
 use super::pace::Pace;
 use super::{Charge, Report, Request, Service, TableReport, Trouble};
-use crate::ambient::{Clock, System, rest};
+use crate::ambient::{Clock, System, age, rest};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::options::{Options, keys};
 use crate::table::Table;
@@ -259,8 +259,7 @@ fn within(budget: u64, options: &Options) -> Result<Options> {
 
 fn is_quiet(table: &Table, timeline: &Timeline, options: &Options) -> bool {
     let last = timeline.completed_writes().map(|write| write.modified).max();
-    let age = last.map(|last| (table.clock().now() - last).to_std().unwrap_or_default());
-    age.is_some_and(|age| age >= options.get(&keys::MAINTAIN_QUIET))
+    last.is_some_and(|last| age(table.clock().as_ref(), last) >= options.get(&keys::MAINTAIN_QUIET))
 }
 
 /// Half an interval at first, which is the next round, and twice as long after each failure.

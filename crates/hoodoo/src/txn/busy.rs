@@ -3,8 +3,9 @@
 use hoodoo_format::instant::{Action, State};
 
 use super::heartbeat::Runner;
-use super::wait::{Patience, age};
+use super::wait::Patience;
 use super::{Locked, Session};
+use crate::ambient::age;
 use crate::error::{Error, Result};
 use crate::timeline::{Entry, Timeline};
 

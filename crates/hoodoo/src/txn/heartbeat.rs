@@ -8,8 +8,9 @@ use hoodoo_format::instant::Action;
 
 use super::owner::{Life, Token};
 use super::sweep::is_write;
-use super::wait::{Repeater, age};
+use super::wait::Repeater;
 use super::{Locked, Session};
+use crate::ambient::age;
 use crate::error::{Error, Result};
 use crate::storage::{Fence, FileInfo};
 use crate::table::Table;

@@ -42,7 +42,7 @@ use self::tenure::Tenure;
 use self::times::Times;
 pub(crate) use self::wait::Repeater;
 pub(crate) use self::yielding::{REDO_KEY, Stance};
-use crate::ambient::Clock;
+use crate::ambient::{Clock, age};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::table::Table;
@@ -173,7 +173,7 @@ impl Drop for Locked<'_> {
         self.session.has_abandoned_lock.fetch_or(self.lock.abandon_if_unclear(), Ordering::Relaxed);
         if let Some(drawn) = self.drawn {
             let clock = self.session.clock();
-            clock.sleep(self.session.settings.clock_skew.saturating_sub(wait::age(clock, drawn)));
+            clock.sleep(self.session.settings.clock_skew.saturating_sub(age(clock, drawn)));
         }
     }
 }

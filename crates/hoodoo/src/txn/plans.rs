@@ -5,6 +5,7 @@ use std::time::Duration;
 use hoodoo_format::instant::State;
 
 use super::{Runner, Session};
+use crate::ambient::age;
 use crate::error::{Error, Result};
 use crate::timeline::{Entry, Timeline};
 
@@ -128,7 +129,7 @@ impl Claimant<'_> {
         if entry.state == State::Requested {
             return Ok(None);
         }
-        let age = (self.session.clock().now() - entry.modified).to_std().unwrap_or_default();
+        let age = age(self.session.clock(), entry.modified);
         let is_given_up =
             matches!(self.plans, Plans::At(_)) || self.take_over_after.is_some_and(|most| age > most);
         let runner = match self.session.runner(entry)? {

@@ -6,8 +6,8 @@ use hoodoo_format::records::CleanPlan;
 
 use super::rollback::undoes_a_commit;
 use super::times::Times;
-use super::wait::age;
 use super::{Locked, Session};
+use crate::ambient::age;
 use crate::error::{Error, Result};
 use crate::metadata::NextTime;
 use crate::table::Table;

@@ -6,8 +6,8 @@ use hoodoo_format::instant::{Action, State};
 use hoodoo_format::names::{LogFileName, split};
 use hoodoo_format::records::RollbackMetadata;
 
-use super::wait::age;
 use super::{Locked, PlanFate, Runner, Session, flink, heartbeat, lock, markers, rollback};
+use crate::ambient::age;
 use crate::error::Result;
 use crate::storage::{Storage, join};
 use crate::timeline::{Entry, Timeline};

@@ -7,8 +7,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::lock::Lock;
-use super::wait::age;
-use crate::ambient::Clock;
+use crate::ambient::{Clock, age};
 use crate::error::Result;
 use crate::storage::Fence;
 

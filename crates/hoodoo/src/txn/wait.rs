@@ -4,18 +4,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
-
 use crate::ambient::Clock;
 use crate::error::Result;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-
-/// How long ago `moment` was; zero if it is still to come.
-pub(super) fn age(clock: &dyn Clock, moment: DateTime<Utc>) -> Duration {
-    (clock.now() - moment).to_std().unwrap_or_default()
-}
 
 /// Pauses that grow, until they add up to a limit.
 pub(super) struct Patience<'a> {

@@ -13,11 +13,12 @@ use uuid::Uuid;
 use super::lease::{Holder, Register};
 use super::provider::required;
 use super::{Interrupt, Lease};
+use crate::ambient::age;
 use crate::error::{Context, Error, Result};
 use crate::options::{Options, keys};
 use crate::storage::cloud::dynamodb::{Answer, DynamoDb};
 use crate::txn::Session;
-use crate::txn::wait::{Patience, age};
+use crate::txn::wait::Patience;
 
 /// Java's default.
 const LEASE: Duration = Duration::from_secs(60);

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::time::Duration;
 
 use super::{Held, Interrupt};
+use crate::ambient::age;
 use crate::error::{Error, Result};
 use crate::storage::Storage;
 use crate::txn::Session;
 use crate::txn::owner::{Life, Token};
-use crate::txn::wait::{Patience, age};
+use crate::txn::wait::Patience;
 
 const NAME: &str = "lock";
 

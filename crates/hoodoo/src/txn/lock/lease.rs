@@ -9,10 +9,10 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use super::{Held, Interrupt};
-use crate::ambient::Clock;
+use crate::ambient::{Clock, age};
 use crate::error::{Error, Result};
 use crate::txn::Session;
-use crate::txn::wait::{Patience, age};
+use crate::txn::wait::Patience;
 
 /// Where a lease is written down. Every change to it is conditional on what was there.
 pub(super) trait Register: Debug + Display + Send + 'static {
