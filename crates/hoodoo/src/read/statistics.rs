@@ -12,10 +12,8 @@ use super::State;
 use crate::error::Result;
 use crate::filter::{Column, Extent, Key};
 use crate::metadata::MetadataTable;
+use crate::schema::{FIRST_GREGORIAN_DAY, unscaled};
 use crate::view::FileSlice;
-
-/// 1582-10-15. Spark may have stored an earlier day in another calendar.
-const FIRST_GREGORIAN_DAY: i64 = -141_427;
 
 /// For each slice, the extent of each column in all its files. `None` if the table keeps no statistics.
 pub(super) fn of_slices(
@@ -70,6 +68,7 @@ fn reliable(stats: &Stats, column: &Column, is_log: bool) -> Option<Extent> {
         (DataType::Utf8, Key::Bytes(least), Key::Bytes(greatest)) => {
             stats.nulls == 0 && least.iter().chain(greatest).all(|byte| *byte < 0xee)
         }
+        // Spark may have stored an earlier day in another calendar.
         (DataType::Date32, ..) => least >= Key::number(FIRST_GREGORIAN_DAY),
         (DataType::Timestamp(..), ..) => !is_log && least >= Key::number(0),
         (data_type, ..) => {
@@ -101,7 +100,7 @@ pub(crate) fn bounds(stats: &Stats, column: &Column) -> Option<(Key, Key)> {
             (Wrapped::Decimal(digits), Decimal128(_, scale) | Decimal256(_, scale), None) => {
                 let factor =
                     i256::from(10).checked_pow(u32::try_from(DECIMAL_SCALE.checked_sub(*scale)?).ok()?)?;
-                let digits = number(digits)?;
+                let digits = unscaled(digits)?;
                 Key::Number(
                     digits / factor + if digits % factor == i256::ZERO { i256::ZERO } else { rounding },
                 )
@@ -110,7 +109,7 @@ pub(crate) fn bounds(stats: &Stats, column: &Column) -> Option<(Key, Key)> {
                 Wrapped::Bytes(digits),
                 Decimal128(precision, scale) | Decimal256(precision, scale),
                 Some(stored),
-            ) if *stored == ValueType::decimal(*precision, *scale) => Key::Number(number(digits)?),
+            ) if *stored == ValueType::decimal(*precision, *scale) => Key::Number(unscaled(digits)?),
             _ => return None,
         })
     };
@@ -125,11 +124,4 @@ fn unit_of(stored: &ValueType) -> Option<TimeUnit> {
         (TimeUnit::Nanosecond, [ValueType::TIMESTAMP_NANOS, ValueType::LOCAL_TIMESTAMP_NANOS]),
     ];
     units.into_iter().find(|(_, types)| types.contains(stored)).map(|(unit, _)| unit)
-}
-
-/// From big-endian two's complement.
-fn number(digits: &[u8]) -> Option<i256> {
-    let mut bytes = [if *digits.first()? >= 0x80 { 0xff } else { 0 }; 32];
-    bytes[32usize.checked_sub(digits.len())?..].copy_from_slice(digits);
-    Some(i256::from_be_bytes(bytes))
 }

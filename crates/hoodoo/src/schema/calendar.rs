@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 pub(crate) const INT96_ZONE: &str = "Etc/UTC";
 
 /// 1582-10-15, in days since 1970.
-const FIRST_GREGORIAN_DAY: i64 = -141_427;
+pub(crate) const FIRST_GREGORIAN_DAY: i64 = -141_427;
 /// 1900-01-01. Before it, Java's old and new libraries also disagree on the offsets of time zones.
 const FIRST_STANDARD_TIME_DAY: i64 = -25_567;
 

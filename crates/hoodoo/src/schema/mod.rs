@@ -17,7 +17,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use hoodoo_format::records::SCHEMA_KEY;
 use serde_json::{Value, json};
 
-pub(crate) use self::calendar::{Calendar, INT96_ZONE};
+pub(crate) use self::calendar::{Calendar, FIRST_GREGORIAN_DAY, INT96_ZONE};
 pub(crate) use self::conform::{Conformer, names, trimmed};
 pub(crate) use self::convert::{convert, strict_cast};
 pub(crate) use self::defaults::{default_json, default_values, unscaled};

@@ -1,11 +1,12 @@
 //! The types of Kafka Connect and Debezium, which in JSON spell dates as counts and decimals in base64.
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, TimeUnit, i256};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, NaiveDate};
 
 use crate::input::Fault;
 use crate::input::json_scan::{Kind, Node};
+use crate::schema::unscaled;
 
 /// Far beyond what a decimal of 76 digits needs, and small enough to spell out.
 const MOST_SCALE: i32 = 1000;
@@ -123,9 +124,7 @@ fn bytes(value: Node<'_>) -> Option<Vec<u8>> {
 /// From the two's complement of its digits.
 fn decimal(value: Node<'_>, scale: i32) -> Option<String> {
     let given = bytes(value).filter(|_| (-MOST_SCALE..=MOST_SCALE).contains(&scale))?;
-    let mut all = [if *given.first()? >= 0x80 { 0xFF } else { 0 }; 32];
-    all[32usize.checked_sub(given.len())?..].copy_from_slice(&given);
-    let number = i256::from_be_bytes(all).to_string();
+    let number = unscaled(&given)?.to_string();
     let (sign, digits) = number.split_at(usize::from(number.starts_with('-')));
     let places = scale.unsigned_abs() as usize;
     if scale <= 0 {
