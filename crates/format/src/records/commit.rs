@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::avro::{Record, malformed};
-use super::schemas;
+use super::{CLUSTER_OPERATION, schemas};
 use crate::Result;
 use crate::instant::Layout;
 
 /// The key of [`CommitMetadata::extra_metadata`] that holds the table's Avro schema, without meta columns.
 pub const SCHEMA_KEY: &str = "schema";
+/// The operation type of a compaction.
+const COMPACT_OPERATION: &str = "COMPACT";
 
 /// `HoodieCommitMetadata`, or `HoodieReplaceCommitMetadata` if it names replaced file groups.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,25 @@ pub struct CommitMetadata {
 }
 
 impl CommitMetadata {
+    /// The record of an `operation` that wrote the files of `stats`.
+    pub fn of(operation: &str, stats: impl IntoIterator<Item = WriteStat>) -> Self {
+        let mut commit = Self { operation_type: Some(operation.to_owned()), ..Self::default() };
+        for stat in stats {
+            commit.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat);
+        }
+        commit
+    }
+
+    /// The same for a compaction.
+    pub fn of_compaction(stats: impl IntoIterator<Item = WriteStat>) -> Self {
+        Self { compacted: true, ..Self::of(COMPACT_OPERATION, stats) }
+    }
+
+    /// Whether its operation is one of the table services, which move rows and change none.
+    pub fn is_of_service(&self) -> bool {
+        matches!(self.operation_type.as_deref(), Some(CLUSTER_OPERATION | COMPACT_OPERATION | "LOG_COMPACT"))
+    }
+
     /// The content of the completed file.
     pub fn encode(&self, layout: Layout) -> Result<Vec<u8>> {
         match layout {

@@ -128,17 +128,14 @@ impl Output {
     /// A writer's checkpoint is not copied into it. Hudi Streamer looks back for the newest one, and a copy
     /// would hide that of an older write that completes later.
     pub fn record(&self, schema: &TableSchema) -> CommitMetadata {
-        let mut record = CommitMetadata {
-            operation_type: Some(CLUSTER_OPERATION.to_owned()),
+        let stats = self.files.iter().map(|DataFile { partition, file_id, name, size, rows, .. }| {
+            WriteStat::new_file_group(partition, file_id, name, *rows, *size)
+        });
+        CommitMetadata {
             partition_to_replace_file_ids: Some(self.replaced.clone()),
             extra_metadata: schema.commit_entries(),
-            ..CommitMetadata::default()
-        };
-        for DataFile { partition, file_id, name, size, rows, .. } in &self.files {
-            let stat = WriteStat::new_file_group(partition, file_id, name, *rows, *size);
-            record.partition_to_write_stats.entry(partition.clone()).or_default().push(stat);
+            ..CommitMetadata::of(CLUSTER_OPERATION, stats)
         }
-        record
     }
 }
 

@@ -22,7 +22,6 @@ use crate::timeline::Entry;
 use crate::txn::{Inflight, Locked, Outcome, PlanFate};
 use crate::view::{FileSlice, Partition, View};
 
-const OPERATION: &str = "COMPACT";
 /// With less, a file group would spend more on spilling than working beside another gains.
 const LEAST_GROUP_BYTES: u64 = 64 << 20;
 
@@ -207,14 +206,5 @@ pub(super) fn compact_one(
 }
 
 fn record(schema: &TableSchema, stats: Vec<WriteStat>) -> CommitMetadata {
-    let mut record = CommitMetadata {
-        operation_type: Some(OPERATION.to_owned()),
-        compacted: true,
-        extra_metadata: schema.commit_entries(),
-        ..CommitMetadata::default()
-    };
-    for stat in stats {
-        record.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat);
-    }
-    record
+    CommitMetadata { extra_metadata: schema.commit_entries(), ..CommitMetadata::of_compaction(stats) }
 }

@@ -8,10 +8,7 @@ use hoodoo_format::names::{LogFileName, split};
 use hoodoo_format::records::{CompactionOperation, CompactionPlan};
 
 use crate::error::{Error, Result};
-use crate::view::{FileSlice, LogFile, View, io_metrics};
-
-/// The version whose operations hold bare file names.
-const PLAN_VERSION: i32 = 2;
+use crate::view::{FileSlice, LogFile, View, compaction_plan, io_metrics};
 
 /// The slices with the most log bytes, until reading and writing them would take `most_io` bytes.
 pub(super) fn choose(
@@ -31,15 +28,11 @@ pub(super) fn choose(
 }
 
 pub(super) fn to_stored(slices: &[FileSlice]) -> CompactionPlan {
-    let operation = |slice: &FileSlice| CompactionOperation {
-        base_instant_time: slice.base_instant.clone(),
-        delta_file_paths: slice.logs.iter().map(|log| log.name.clone()).collect(),
-        data_file_path: slice.base.as_ref().map(|base| base.name.clone()),
-        file_id: slice.file_id.clone(),
-        partition_path: slice.partition.clone(),
-        metrics: io_metrics(std::slice::from_ref(slice)),
-    };
-    CompactionPlan { operations: slices.iter().map(operation).collect(), version: PLAN_VERSION }
+    let mut plan = compaction_plan(slices);
+    for (operation, slice) in plan.operations.iter_mut().zip(slices) {
+        operation.metrics = io_metrics(std::slice::from_ref(slice));
+    }
+    plan
 }
 
 pub(super) fn partitions(plan: &CompactionPlan) -> BTreeSet<String> {

@@ -40,7 +40,7 @@ impl Key {
 
     fn position_in(&self, commit: CommitMetadata) -> Option<Position> {
         // A table service may repeat what it saw, which by the time of its commit can be out of date.
-        if matches!(commit.operation_type.as_deref(), Some("CLUSTER" | "COMPACT" | "LOG_COMPACT")) {
+        if commit.is_of_service() {
             return None;
         }
         let mut extra = commit.extra_metadata;

@@ -11,6 +11,7 @@ use super::{Group, MetadataTable, NextLog, NextTime};
 use crate::error::{Error, Result};
 
 pub(super) const WRITE_TOKEN: &str = "0-0-0";
+const OPERATION: &str = "UPSERT_PREPPED";
 
 impl MetadataTable {
     /// Commits `draft`, whose instant this timeline must not hold yet.
@@ -31,7 +32,8 @@ impl MetadataTable {
         // In layout 1, Java's rollback learns from this profile which file groups it must visit.
         let profile = match self.timeline().layout() {
             Layout::V1 => {
-                commit_of(targets.iter().map(|(log, _, next)| planned(log, next))).encode(Layout::V1)?
+                CommitMetadata::of(OPERATION, targets.iter().map(|(log, _, next)| planned(log, next)))
+                    .encode(Layout::V1)?
             }
             Layout::V2 => Vec::new(),
         };
@@ -43,7 +45,7 @@ impl MetadataTable {
             batch.copy_blocks(log, &mut file)?;
             Ok(self.written(log, group, next, file.finish()?))
         };
-        let mut commit = commit_of(self.storage.each_in_pool(&targets, write)?);
+        let mut commit = CommitMetadata::of(OPERATION, self.storage.each_in_pool(&targets, write)?);
         commit.extra_metadata.insert(SCHEMA_KEY.to_owned(), batch.schema_json().to_owned());
         self.complete(instant, Action::DeltaCommit, commit.encode(self.timeline().layout())?, next_time)
     }
@@ -117,13 +119,4 @@ fn planned(log: &Log, next: &NextLog) -> WriteStat {
         num_deletes: log.deletes.sealed.cast_signed(),
         ..WriteStat::default()
     }
-}
-
-pub(super) fn commit_of(stats: impl IntoIterator<Item = WriteStat>) -> CommitMetadata {
-    let mut commit =
-        CommitMetadata { operation_type: Some("UPSERT_PREPPED".to_owned()), ..CommitMetadata::default() };
-    for stat in stats {
-        commit.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat);
-    }
-    commit
 }

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 
 use hoodoo_format::instant::{Action, Instant, Layout, State};
 use hoodoo_format::names::{BaseFileName, split};
-use hoodoo_format::records::{CompactionOperation, CompactionPlan, Record, SCHEMA_KEY, WriteStat};
+use hoodoo_format::records::{CommitMetadata, CompactionPlan, Record, SCHEMA_KEY, WriteStat};
 
-use super::commit::{WRITE_TOKEN, commit_of};
+use super::commit::WRITE_TOKEN;
 use super::merge::write_base_file;
 use super::{MetadataTable, NextTime};
 use crate::error::Result;
 use crate::lanes::in_lanes;
 use crate::storage::join;
 use crate::timeline::{Entry, Timeline};
-use crate::view::FileSlice;
+use crate::view::{FileSlice, compaction_plan};
 
 /// What Java appends, in layout 1, to the time of the newest delta commit.
 const TIME_SUFFIX: &str = "001";
@@ -61,15 +61,7 @@ impl MetadataTable {
         if slices.is_empty() || self.timeline().find(&time).is_some() {
             return Ok(());
         }
-        let operation = |slice: &FileSlice| CompactionOperation {
-            base_instant_time: slice.base_instant.clone(),
-            delta_file_paths: slice.logs.iter().map(|log| log.name.clone()).collect(),
-            data_file_path: slice.base.as_ref().map(|base| base.name.clone()),
-            file_id: slice.file_id.clone(),
-            partition_path: slice.partition.clone(),
-            ..CompactionOperation::default()
-        };
-        let plan = CompactionPlan { operations: slices.iter().map(operation).collect(), version: 2 };
+        let plan = compaction_plan(&slices);
         let requested = Instant::requested(time, Action::Compaction);
         self.publish(&requested, plan.to_avro()?)?;
         self.execute(&requested, &slices, table_timeline, next_time)
@@ -131,8 +123,7 @@ impl MetadataTable {
                 slice.base.as_ref().map_or_else(|| stat.prev_commit.clone(), |base| base.instant.clone());
             Ok(WriteStat { prev_commit, total_log_files_compacted: slice.logs.len() as i64, ..stat })
         })?;
-        let mut commit = commit_of(stats);
-        (commit.operation_type, commit.compacted) = (Some("COMPACT".to_owned()), true);
+        let mut commit = CommitMetadata::of_compaction(stats);
         commit.extra_metadata.insert(SCHEMA_KEY.to_owned(), schema_json);
         self.complete(
             &instant.time,

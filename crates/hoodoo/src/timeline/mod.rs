@@ -272,7 +272,7 @@ impl Timeline {
             let mut commit = self.read::<CommitMetadata>(entry)?;
             let value =
                 commit.extra_metadata.remove(key).filter(|value| !value.is_empty() && value != "\"null\"");
-            if matches!(commit.operation_type.as_deref(), Some("CLUSTER" | "COMPACT" | "LOG_COMPACT")) {
+            if commit.is_of_service() {
                 repeated = repeated.or(value);
             } else if value.is_some() {
                 return Ok(value);

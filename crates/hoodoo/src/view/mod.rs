@@ -13,7 +13,7 @@ use hoodoo_format::records::{CommitMetadata, CompactionPlan};
 
 use self::slice::GroupFiles;
 pub use self::slice::{BaseFile, FileSlice, LogFile};
-pub(crate) use self::slice::{group_slice, io_metrics};
+pub(crate) use self::slice::{compaction_plan, group_slice, io_metrics};
 use crate::error::{Error, Result};
 use crate::storage::{FileInfo, Listing, Storage, join};
 use crate::timeline::Timeline;

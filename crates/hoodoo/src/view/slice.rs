@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hoodoo_format::instant::Layout;
 use hoodoo_format::names::{BaseFileName, LogFileName};
+use hoodoo_format::records::{CompactionOperation, CompactionPlan};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -92,6 +93,21 @@ impl FileSlice {
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
         self.base.iter().map(|base| base.name.as_str()).chain(self.logs.iter().map(|log| log.name.as_str()))
     }
+}
+
+/// The plan of a compaction of `slices`, without figures.
+pub(crate) fn compaction_plan(slices: &[FileSlice]) -> CompactionPlan {
+    /// The version whose operations hold bare file names.
+    const VERSION: i32 = 2;
+    let operation = |slice: &FileSlice| CompactionOperation {
+        base_instant_time: slice.base_instant.clone(),
+        delta_file_paths: slice.logs.iter().map(|log| log.name.clone()).collect(),
+        data_file_path: slice.base.as_ref().map(|base| base.name.clone()),
+        file_id: slice.file_id.clone(),
+        partition_path: slice.partition.clone(),
+        metrics: BTreeMap::new(),
+    };
+    CompactionPlan { operations: slices.iter().map(operation).collect(), version: VERSION }
 }
 
 /// The figures that Java's plans give for rewriting `slices`.
