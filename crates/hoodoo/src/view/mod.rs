@@ -167,13 +167,8 @@ impl View {
 
         let mut slices = Vec::with_capacity(groups.len());
         for (file_id, files) in groups {
-            let (base, logs) =
-                files.newest(&self.timeline, self.pending_compaction(&partition.path, file_id))?;
-            let opened = base.as_ref().map(|base| &base.instant).or(logs.first().map(|log| &log.instant));
-            if let Some(base_instant) = opened.cloned() {
-                let (partition, file_id) = (partition.path.clone(), file_id.to_owned());
-                slices.push(FileSlice { partition, file_id, base_instant, base, logs });
-            }
+            let compaction = self.pending_compaction(&partition.path, file_id);
+            slices.extend(files.newest((&partition.path, file_id), &self.timeline, compaction)?);
         }
         Ok(slices)
     }

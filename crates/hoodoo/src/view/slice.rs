@@ -126,18 +126,15 @@ pub(crate) fn io_metrics(slices: &[FileSlice]) -> BTreeMap<String, f64> {
 
 /// The newest slice that `timeline` shows among the `files` of one file group, whether or not it is replaced.
 pub(crate) fn group_slice(
-    (partition, file_id): (&str, &str),
+    group: (&str, &str),
     files: &[FileInfo],
     timeline: &Timeline,
     compaction: Option<&str>,
 ) -> Result<Option<FileSlice>> {
     let bases = files.iter().filter_map(|file| Some((BaseFileName::parse(&file.name)?, file)));
     let logs = files.iter().filter_map(|file| Some((LogFileName::parse(&file.name)?, file)));
-    let group = GroupFiles { bases: bases.collect(), logs: logs.filter(|(name, _)| !name.cdc).collect() };
-    let (base, logs) = group.newest(timeline, compaction)?;
-    let opened = base.as_ref().map(|base| &base.instant).or(logs.first().map(|log| &log.instant)).cloned();
-    let (partition, file_id) = (partition.to_owned(), file_id.to_owned());
-    Ok(opened.map(|base_instant| FileSlice { partition, file_id, base_instant, base, logs }))
+    let logs = logs.filter(|(name, _)| !name.cdc);
+    GroupFiles { bases: bases.collect(), logs: logs.collect() }.newest(group, timeline, compaction)
 }
 
 /// Every file of one file group, committed or not.
@@ -147,12 +144,14 @@ pub(super) struct GroupFiles<'a> {
     pub(super) logs: Vec<(LogFileName<'a>, &'a FileInfo)>,
 }
 
-/// A group's newest committed base file, and the logs on top of it in merge order.
-pub(super) type Newest = (Option<BaseFile>, Vec<LogFile>);
-
 impl GroupFiles<'_> {
-    /// `compaction` is the time of the group's pending compaction.
-    pub(super) fn newest(mut self, timeline: &Timeline, compaction: Option<&str>) -> Result<Newest> {
+    /// The newest committed base file and the logs on top of it. `compaction` is the time of the group's pending one.
+    pub(super) fn newest(
+        mut self,
+        (partition, file_id): (&str, &str),
+        timeline: &Timeline,
+        compaction: Option<&str>,
+    ) -> Result<Option<FileSlice>> {
         let committed = self.bases.iter().filter(|(name, _)| timeline.is_committed(name.instant));
         let mut base = committed.max_by_key(|(name, _)| (name.instant, name.token)).map(|(name, file)| {
             BaseFile { name: file.name.clone(), size: file.size, instant: name.instant.to_owned() }
@@ -168,7 +167,10 @@ impl GroupFiles<'_> {
             Layout::V1 => logs_by_base_instant(logs.collect(), &mut base, timeline, compaction),
             Layout::V2 => logs_by_completion(logs, base.as_ref(), timeline, compaction)?,
         };
-        Ok((base, logs))
+        let opened =
+            base.as_ref().map(|base| &base.instant).or(logs.first().map(|log| &log.instant)).cloned();
+        let (partition, file_id) = (partition.to_owned(), file_id.to_owned());
+        Ok(opened.map(|base_instant| FileSlice { partition, file_id, base_instant, base, logs }))
     }
 }
 
