@@ -11,16 +11,20 @@ use hoodoo_format::config::TableConfig;
 use hoodoo_format::instant::{Action, Instant, Layout};
 use hoodoo_format::log::{AvroRecords, BlockKind, Entry, HeaderKey, Scanner};
 use hoodoo_format::records::{ArchivedEntries, CommitMetadata, HistoryName, Record};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
-use super::history::current_manifest;
+use super::history::{current_manifest, rows_of, texts};
 use crate::error::{Context, Error, Result};
 use crate::storage::Storage;
 use crate::storage::region::Region;
 
 /// What stands before the number in the name of a layout 1 archive's file.
-const LOG_PREFIX: &str = ".commits_.archive.";
+pub(crate) const LOG_PREFIX: &str = ".commits_.archive.";
+
+/// The number in such a name.
+pub(crate) fn log_number(name: &str) -> Option<u32> {
+    name.strip_prefix(LOG_PREFIX)?.split('_').next()?.parse().ok()
+}
 
 /// A completed write that has been archived. Its record stays in the archive until it is asked for.
 #[derive(Clone, Debug)]
@@ -73,10 +77,9 @@ pub(crate) fn writes_since(
 
 /// Files are written oldest instants first, so they are read from the last until one reaches back far enough.
 fn in_logs(folder: &Storage, since: &str) -> Result<Vec<ArchivedWrite>> {
-    let number = |name: &str| name.strip_prefix(LOG_PREFIX)?.split('_').next()?.parse::<u32>().ok();
     let mut files = folder.list("")?.files;
-    files.retain(|file| number(&file.name).is_some());
-    files.sort_by_key(|file| Reverse(number(&file.name)));
+    files.retain(|file| log_number(&file.name).is_some());
+    files.sort_by_key(|file| Reverse(log_number(&file.name)));
     let mut writes = Vec::new();
     for file in files {
         let found = in_log(&Region::file(folder, file.name.clone(), file.size)).context(|| &file.name)?;
@@ -146,25 +149,10 @@ fn in_tree(folder: &Storage, since: &str) -> Result<Vec<ArchivedWrite>> {
 const INSTANT_COLUMNS: [&str; 3] = ["instantTime", "completionTime", "action"];
 
 fn instants_in(batch: &RecordBatch) -> Result<Vec<Option<Instant>>> {
-    let [times, completions, actions] = INSTANT_COLUMNS.map(|name| {
-        let column = batch.column_by_name(name);
-        let column = column.ok_or_else(|| Error::failed(format!("the column {name} is missing")))?;
-        Ok::<_, Error>(cast(column, &DataType::Utf8)?.as_string::<i32>().clone())
-    });
+    let [times, completions, actions] = INSTANT_COLUMNS.map(|name| texts(batch, name));
     let (times, completions, actions) = (times?, completions?, actions?);
     let rows = times.iter().zip(&completions).zip(&actions);
     Ok(Vec::from_iter(rows.map(|((time, completion), action)| {
         Some(Instant::completed(time?, Action::parse(action?)?, completion.map(str::to_owned)))
     })))
-}
-
-fn rows_of(
-    file: &Region,
-    footer: &ArrowReaderMetadata,
-    group: usize,
-    columns: &[&str],
-) -> ParquetRecordBatchReaderBuilder<Region> {
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), footer.clone());
-    let projection = ProjectionMask::columns(builder.parquet_schema(), columns.iter().copied());
-    builder.with_projection(projection).with_row_groups(vec![group])
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use hoodoo_format::records::{HistoryFile, HistoryName, Manifest};
@@ -136,19 +136,11 @@ impl Opened {
     }
 
     fn read(&self, row_group: usize) -> Result<HashMap<String, String>> {
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.footer.clone());
-        let projection = ProjectionMask::columns(builder.parquet_schema(), COLUMNS);
         let mut completions = HashMap::new();
-        for batch in builder.with_projection(projection).with_row_groups(vec![row_group]).build()? {
+        for batch in rows_of(&self.file, &self.footer, row_group, &COLUMNS).build()? {
             let batch = batch?;
-            let [times, completed] = COLUMNS.map(|name| {
-                let column = batch.column_by_name(name);
-                let column = column.ok_or_else(|| Error::failed(format!("the column {name} is missing")))?;
-                Ok::<_, Error>(cast(column, &DataType::Utf8)?)
-            });
-            let (times, completed) = (times?, completed?);
-            let pairs = times.as_string::<i32>().iter().zip(completed.as_string::<i32>());
+            let (times, completed) = (texts(&batch, COLUMNS[0])?, texts(&batch, COLUMNS[1])?);
+            let pairs = times.iter().zip(&completed);
             completions.extend(pairs.filter_map(|(time, end)| Some((time?.to_owned(), end?.to_owned()))));
         }
         Ok(completions)
@@ -163,4 +155,22 @@ fn bounds<'a>(group: &'a RowGroupMetaData, name: &str) -> Option<(&'a [u8], &'a 
     let statistics =
         group.columns().iter().find(|column| column.column_descr().name() == name)?.statistics()?;
     statistics.min_bytes_opt().zip(statistics.max_bytes_opt())
+}
+
+/// A reader of some `columns` of one row group.
+pub(super) fn rows_of(
+    file: &Region,
+    footer: &ArrowReaderMetadata,
+    group: usize,
+    columns: &[&str],
+) -> ParquetRecordBatchReaderBuilder<Region> {
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), footer.clone());
+    let projection = ProjectionMask::columns(builder.parquet_schema(), columns.iter().copied());
+    builder.with_projection(projection).with_row_groups(vec![group])
+}
+
+pub(super) fn texts(batch: &RecordBatch, name: &str) -> Result<StringArray> {
+    let column =
+        batch.column_by_name(name).ok_or_else(|| Error::failed(format!("the column {name} is missing")))?;
+    Ok(cast(column, &DataType::Utf8)?.as_string::<i32>().clone())
 }

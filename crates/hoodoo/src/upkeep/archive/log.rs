@@ -6,8 +6,8 @@ use hoodoo_format::records::{StateFile, archive_block};
 use crate::error::{Context, Error, Result};
 use crate::storage::{FileInfo, Storage};
 use crate::timeline::Timeline;
+use crate::timeline::archived::{LOG_PREFIX, log_number};
 
-const PREFIX: &str = ".commits_.archive.";
 const WRITE_TOKEN: &str = "1-0-1";
 
 /// Adds one file to the archive in `folder`. As in Java, a run after a crash may repeat instants.
@@ -25,9 +25,8 @@ pub(super) fn append(
     let files = files.iter().map(|(instant, written, content)| StateFile { instant, written, content });
     let block = archive_block(files).context(|| "cannot archive a damaged instant")?;
 
-    let number = |name: &str| name.strip_prefix(PREFIX)?.split('_').next()?.parse::<u32>().ok();
-    let last = folder.list("")?.files.iter().filter_map(|file| number(&file.name)).max().unwrap_or(0);
-    let name = format!("{PREFIX}{}_{WRITE_TOKEN}", last.saturating_add(1));
+    let last = folder.list("")?.files.iter().filter_map(|file| log_number(&file.name)).max().unwrap_or(0);
+    let name = format!("{LOG_PREFIX}{}_{WRITE_TOKEN}", last.saturating_add(1));
     let taken = || Error::conflict(format!("another writer has just written {}", folder.uri(&name)));
     folder.create(&name, block)?.then_some(()).ok_or_else(taken)
 }
