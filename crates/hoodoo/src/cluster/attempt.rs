@@ -1,7 +1,6 @@
 //! One attempt at a plan: from inflight to committed or rolled back.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use hoodoo_format::instant::Action;
@@ -97,7 +96,6 @@ impl<'a> Attempt<'a> {
     ) -> Result<(Option<Output>, FileGroups)> {
         let Snapshot { table, schema, .. } = self.snapshot;
         let (time, mut dropped) = (inflight.time().to_owned(), FileGroups::new());
-        let spill_dir = self.run.settings.rewrite.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
         while committer.has_groups() {
             let output = match committer.verdict() {
                 Verdict::Commit(output) => output,
@@ -106,7 +104,7 @@ impl<'a> Attempt<'a> {
                     return Err(inflight.fail(fate, Error::failed("a group of the plan never reported")));
                 }
             };
-            let update = match self.metadata_update(&time, &output, &spill_dir) {
+            let update = match self.metadata_update(&time, &output) {
                 Ok(update) => update,
                 Err(error) => return Err(inflight.fail(fate, error)),
             };
@@ -150,19 +148,14 @@ impl<'a> Attempt<'a> {
         inflight.give_up().map(|()| (None, dropped))
     }
 
-    fn metadata_update<'u>(
-        &'u self,
-        time: &'u str,
-        output: &'u Output,
-        spill_dir: &'u Path,
-    ) -> Result<Update<'u>> {
+    fn metadata_update<'u>(&'u self, time: &'u str, output: &'u Output) -> Result<Update<'u>> {
         let change = metadata::Change {
             instant: time,
             schema: &self.snapshot.schema,
             files: &output.files,
             effect: metadata::Effect::Clustered,
             memory_bytes: memory::working_bytes(self.run.settings.rewrite.memory_cap)?,
-            spill_dir,
+            spill_dir: &self.run.settings.rewrite.spill_dir,
         };
         Update::new(&self.snapshot.table, change)
     }

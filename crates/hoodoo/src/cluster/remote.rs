@@ -7,7 +7,6 @@ use crate::engine::{Assignment, Dispatch, Done, Underway};
 use crate::error::{Error, Result};
 use crate::index::{Choice, Index};
 use crate::lanes::in_lanes;
-use crate::options::keys;
 use crate::sort::KeyRange;
 use crate::view::{FileSlice, View};
 
@@ -68,7 +67,7 @@ pub(crate) fn execute(assignment: &Assignment<'_>) -> Result<Done> {
     let (Assignment { table, options, .. }, Work { task, range, settings }) =
         (assignment, assignment.work()?);
     let (timeline, schema) = assignment.load()?;
-    let spill_dir = options.given(&keys::SPILL_DIR).map(Into::into);
+    let spill_dir = options.spill_dir();
     let settings = RewriteSettings { memory_cap: options.memory_cap(), spill_dir, ..settings };
     options.thread_pool()?.install(|| {
         let mut rewriter = Rewriter::new(table, &timeline, &schema, settings)?;

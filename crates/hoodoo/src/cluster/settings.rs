@@ -56,7 +56,7 @@ impl Settings {
                 order,
                 uses_bloom_index: uses_bloom_index(table.config(), options),
                 memory_cap: options.memory_cap(),
-                spill_dir: options.given(&keys::SPILL_DIR).map(Into::into),
+                spill_dir: options.spill_dir(),
                 verify,
             },
             limits,

@@ -1,7 +1,6 @@
 //! One attempt at a plan: from inflight to committed or rolled back.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 
 use hoodoo_format::records::{CommitMetadata, CompactionPlan, WriteStat};
 
@@ -14,7 +13,7 @@ use crate::lanes::largest_first;
 use crate::memory::working_bytes;
 use crate::merge::{GroupWriter, Target, Written};
 use crate::metadata::{self, Change, Effect, Update};
-use crate::options::{Options, keys};
+use crate::options::Options;
 use crate::schema::TableSchema;
 use crate::storage::Extent;
 use crate::table::Table;
@@ -38,7 +37,7 @@ impl Snapshot {
     pub fn load(run: &Run<'_>, table: &Table, view: View, slices: &[FileSlice]) -> Result<Self> {
         let schema = TableSchema::load(table, view.timeline())?;
         metadata::check(table, &schema)?;
-        let writer = GroupWriter::new(table, view.timeline(), &schema, run.spill_dir())?;
+        let writer = GroupWriter::new(table, view.timeline(), &schema, Some(run.options.spill_dir()))?;
         slices.iter().try_for_each(|slice| writer.reader().check(slice))?;
         Ok(Self {
             table: table.clone(),
@@ -109,7 +108,7 @@ impl Run<'_> {
             Err(error) => return Err(inflight.fail(PlanFate::Keep, error)),
         };
 
-        let spill_dir = self.spill_dir().unwrap_or_else(std::env::temp_dir);
+        let spill_dir = self.options.spill_dir();
         let change = Change {
             instant: &entry.time,
             schema: snapshot.schema(),
@@ -134,10 +133,6 @@ impl Run<'_> {
             Outcome::Refused(inflight, error) => Err(inflight.fail(PlanFate::Keep, error)),
             Outcome::Unknown(error) => Err(error),
         }
-    }
-
-    fn spill_dir(&self) -> Option<PathBuf> {
-        self.options.given(&keys::SPILL_DIR).map(PathBuf::from)
     }
 
     fn write(&self, inflight: &Inflight, snapshot: &Snapshot, slices: &[FileSlice]) -> Result<Vec<Written>> {

@@ -6,7 +6,6 @@ use crate::engine::{Assignment, Dispatch, Done};
 use crate::error::Result;
 use crate::memory::working_bytes;
 use crate::merge::{GroupWriter, Written};
-use crate::options::keys;
 use crate::view::FileSlice;
 
 pub(super) fn write(dispatch: &Dispatch<'_>, slices: &[FileSlice]) -> Result<Vec<Written>> {
@@ -16,8 +15,7 @@ pub(super) fn write(dispatch: &Dispatch<'_>, slices: &[FileSlice]) -> Result<Vec
 pub(crate) fn execute(assignment: &Assignment<'_>) -> Result<Done> {
     let (Assignment { table, options, .. }, slice) = (assignment, assignment.work::<FileSlice>()?);
     let (timeline, schema) = assignment.load()?;
-    let writer =
-        GroupWriter::new(table, &timeline, &schema, options.given(&keys::SPILL_DIR).map(Into::into))?;
+    let writer = GroupWriter::new(table, &timeline, &schema, Some(options.spill_dir()))?;
     options.thread_pool()?.install(|| {
         let settings =
             write_settings(table, options, &Codecs::resolve(options)?, std::slice::from_ref(&slice))?;

@@ -26,7 +26,7 @@ impl Pattern {
         };
         Ok(Self {
             name: name.to_owned(),
-            spill_dir: options.given(&keys::SPILL_DIR).map_or_else(std::env::temp_dir, PathBuf::from),
+            spill_dir: options.spill_dir(),
             most_bytes: limit(&keys::INGEST_BYTES)?,
             most_records: limit(&keys::INGEST_RECORDS)?,
             rejects: Rejects::new(options, settings.rejects.clone()),

@@ -39,7 +39,7 @@ pub use self::settings::{DateOrder, DecimalMark, Format, InputSettings, NewColum
 pub(crate) use self::sources::walk;
 pub(crate) use self::spool::{DELETE_COLUMN, Spool, Spooled};
 use crate::error::{Error, Result};
-use crate::options::{Options, keys};
+use crate::options::Options;
 use crate::schema::TableSchema;
 
 /// Rows to write, not yet read.
@@ -152,11 +152,12 @@ impl Input {
         context.has_a_record_a_line = fitter.is_piecemeal;
         let context = Arc::new(context);
         let (columns, feed, mut notes) = match data {
-            Data::Files(paths) => {
-                let spill_dir = target.options.given(&keys::SPILL_DIR);
-                let spill_dir = spill_dir.map_or_else(std::env::temp_dir, PathBuf::from);
-                survey::files(sources::find(&paths, &spill_dir)?, &context, &rejects, &fitter)?
-            }
+            Data::Files(paths) => survey::files(
+                sources::find(&paths, &target.options.spill_dir())?,
+                &context,
+                &rejects,
+                &fitter,
+            )?,
             Data::Spooled(spooled) => survey::files(spooled.sources(), &context, &rejects, &fitter)?,
             Data::Batches(reader) => survey::batches(reader, &context, &fitter)?,
         };

@@ -1,7 +1,6 @@
 //! What queries scan now, and what they would scan if the table were clustered for them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -152,7 +151,7 @@ fn try_out(
         columns.insert(Column::find(schema.fields(), &column.name)?.path[0]);
     }
     let (columns, memory) = (Vec::from_iter(columns), working_bytes(options.memory_cap())?);
-    let spill_dir = options.given(&keys::SPILL_DIR).map(PathBuf::from);
+    let spill_dir = Some(options.spill_dir());
     let bench = Bench {
         columns: &columns,
         schema: Arc::new(schema.project(&columns)?),

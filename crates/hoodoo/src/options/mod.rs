@@ -8,7 +8,7 @@ mod portable;
 pub(crate) mod storage;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hoodoo_format::properties::Properties;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -93,6 +93,11 @@ impl Options {
     /// The cap on the whole process's memory.
     pub fn memory_cap(&self) -> u64 {
         self.given(&keys::MEMORY).unwrap_or_else(memory::default_cap)
+    }
+
+    /// The folder for data that does not fit in memory. It need not exist yet.
+    pub(crate) fn spill_dir(&self) -> PathBuf {
+        self.given(&keys::SPILL_DIR).map_or_else(std::env::temp_dir, PathBuf::from)
     }
 
     /// The threads that a verb works on.

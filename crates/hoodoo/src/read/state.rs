@@ -1,6 +1,5 @@
 //! The file slices of a table at one time, and those of them that a selection needs.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use hoodoo_format::instant::Layout;
@@ -8,7 +7,7 @@ use hoodoo_format::instant::Layout;
 use super::{Query, Report, keyed, past, statistics};
 use crate::error::{Error, Result};
 use crate::filter::{Column, Extent, Key, Ranges};
-use crate::options::{Options, keys};
+use crate::options::Options;
 use crate::schema::{COMMIT_TIME, META_COLUMNS, TableSchema};
 use crate::select::Selection;
 use crate::slice::SliceReader;
@@ -90,7 +89,7 @@ impl State {
 
     pub(crate) fn reader(&self, selection: &Selection, options: &Options) -> SliceReader {
         SliceReader::new(&self.table, self.view.timeline(), self.schema.clone())
-            .with_spill_dir(options.given(&keys::SPILL_DIR).map(PathBuf::from))
+            .with_spill_dir(Some(options.spill_dir()))
             .with_filter(Arc::clone(selection.filter()))
     }
 

@@ -11,7 +11,7 @@ use super::{Locked, Stage, heartbeat, markers, sweep};
 use crate::error::{Error, Result};
 use crate::lanes::in_a_pool;
 use crate::metadata;
-use crate::options::{Options, keys};
+use crate::options::Options;
 use crate::storage::{Storage, join};
 use crate::timeline::{Entry, Timeline};
 use crate::view::Partition;
@@ -178,10 +178,7 @@ impl Locked<'_> {
             results.push(traces.erase(&storage, self.timeline.layout(), (target, time), &mut logs)?);
         }
         let undone: Vec<_> = targets.iter().map(|target| target.time.clone()).collect();
-        let (memory, spill_dir) = (
-            options.memory_cap() / 2,
-            options.given(&keys::SPILL_DIR).map_or_else(std::env::temp_dir, Into::into),
-        );
+        let (memory, spill_dir) = (options.memory_cap() / 2, options.spill_dir());
         let next_time = &mut |after: &str| self.times.next(after);
         metadata::restore(&self.table, &undone, time, &logs, memory, &spill_dir, next_time)?;
 

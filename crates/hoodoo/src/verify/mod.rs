@@ -19,7 +19,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lanes::in_lanes;
 use crate::metadata::MetadataTable;
 use crate::options::Options;
-use crate::options::keys::SPILL_DIR;
 use crate::schema::TableSchema;
 use crate::slice::SliceReader;
 use crate::storage::Extent;
@@ -105,7 +104,7 @@ fn audit(
     let mut indexes = metadata.map(|metadata| indexes::Indexes::new(snapshot, metadata, report));
     let memory_bytes = crate::memory::working_bytes(options.memory_cap())?;
     let scope = indexes.as_mut().map_or(keys::Scope::Partition, |indexes| indexes.key_scope(report));
-    let spill_dir = options.given(&SPILL_DIR).map_or_else(std::env::temp_dir, Into::into);
+    let spill_dir = options.spill_dir();
     let sightings = Sightings::new(memory_bytes / 4, spill_dir.clone());
     let lanes = (memory_bytes / 2 / LEAST_LANE_BYTES).clamp(1, rayon::current_num_threads() as u64);
     let stats_index = indexes.as_ref().and_then(|indexes| indexes.stats.clone());

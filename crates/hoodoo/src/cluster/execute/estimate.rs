@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Rewriter;
 use super::inputs::{Inputs, LOG_TO_PARQUET};
-use crate::datafile::{Nowhere, Scratch, Workspace, read_footer};
+use crate::datafile::{Nowhere, Workspace, read_footer};
 use crate::error::Result;
 use crate::storage::Extent;
 use crate::view::FileSlice;
@@ -60,7 +60,7 @@ impl Rewriter {
 
     /// Merges `slices` without storing the result.
     fn merged_bytes(&self, slices: &[FileSlice]) -> Result<u64> {
-        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), self.working_bytes);
+        let scratch = self.scratch(self.working_bytes);
         let inputs = Inputs::new(self, slices, Workspace::new(self.working_bytes, &scratch))?;
         Ok(self.write(&inputs, None, u64::MAX, &Nowhere)?.iter().map(|file| file.size).sum())
     }

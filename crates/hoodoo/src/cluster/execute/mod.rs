@@ -45,8 +45,8 @@ pub struct RewriteSettings {
     pub uses_bloom_index: bool,
     /// The cap on the whole process's memory.
     pub memory_cap: u64,
-    /// Where rows spill to, if not the system's temporary folder.
-    pub spill_dir: Option<PathBuf>,
+    /// Where rows spill to.
+    pub spill_dir: PathBuf,
     /// Whether to read the output back and compare it with the input.
     pub verify: bool,
 }
@@ -130,7 +130,7 @@ impl Rewriter {
         let rewriter = Self {
             table: table.clone(),
             reader: SliceReader::new(table, timeline, schema.clone())
-                .with_spill_dir(settings.spill_dir.clone()),
+                .with_spill_dir(Some(settings.spill_dir.clone())),
             leaves: RollingWriter::carried_leaves(&file_schema),
             schema: Arc::new(file_schema),
             working_bytes: memory::working_bytes(settings.memory_cap)?,
@@ -190,7 +190,7 @@ impl Rewriter {
     }
 
     fn run_one(&self, task: &Task, observer: &dyn Observer, memory: u64) -> Result<Rewritten> {
-        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), memory);
+        let scratch = self.scratch(memory);
         let (files, rows_in) = match task.buckets.len() {
             0 | 1 => self.join(task, None, observer, &scratch, memory)?,
             _ => self.split(task, observer, &scratch, memory)?,
@@ -279,6 +279,10 @@ impl Rewriter {
         let note = sorting.map(|Sorting { order, instant, .. }| (ORDER_KEY, order_note(instant, order)));
         let (uses_bloom_index, footer) = (self.settings.uses_bloom_index, Vec::from_iter(note));
         WriteSettings { target_bytes, compression, uses_bloom_index, footer }
+    }
+
+    fn scratch(&self, memory: u64) -> Scratch {
+        Scratch::for_job(Some(&self.settings.spill_dir), memory)
     }
 
     fn compression_for(&self, slices: &[FileSlice]) -> Result<Compression> {

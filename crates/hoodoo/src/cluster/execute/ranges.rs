@@ -2,7 +2,7 @@
 
 use super::inputs::Inputs;
 use super::{Observer, RewriteSettings, Rewriter, Rewritten, Task};
-use crate::datafile::{Queue, Scratch, Workspace};
+use crate::datafile::{Queue, Workspace};
 use crate::error::Result;
 use crate::sort::{KeyRange, Sorter};
 
@@ -20,7 +20,7 @@ impl Rewriter {
         let (all, count) = (task.slices.len(), task.slices.len().min(SAMPLED_SLICES * (cuts.len() + 1)));
         let sample: Vec<_> =
             (0..count).map(|nth| task.slices[(2 * nth + 1) * all / (2 * count)].clone()).collect();
-        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), self.working_bytes);
+        let scratch = self.scratch(self.working_bytes);
         let inputs = Inputs::new(self, &sample, Workspace::new(self.working_bytes, &scratch))?;
         let ranges = Sorter::new(order, &self.leaves, inputs.workspace())?
             .ranges(cuts, |positions, leaves| Queue::new(leaves, inputs.segments_of(positions)))?;
@@ -37,7 +37,7 @@ impl Rewriter {
         if range.is_none() {
             return self.run_one(task, observer, self.working_bytes);
         }
-        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), self.working_bytes);
+        let scratch = self.scratch(self.working_bytes);
         let (files, rows_in) = self.join(task, range, observer, &scratch, self.working_bytes)?;
         Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
     }
