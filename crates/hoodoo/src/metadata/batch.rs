@@ -3,6 +3,7 @@
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use std::sync::{Mutex, PoisonError};
 
@@ -15,6 +16,7 @@ use tempfile::SpooledTempFile;
 
 use super::{Group, Room};
 use crate::error::{Context, Error, Result};
+use crate::memory::cannot_spill;
 use crate::storage::Upload;
 
 /// Java holds a block in memory whole, so more would not help its readers.
@@ -38,6 +40,7 @@ pub(super) struct Batch {
     buffered_bytes: usize,
     budget: usize,
     blocks: Mutex<SpooledTempFile>,
+    spill_dir: PathBuf,
 }
 
 /// The file groups that share a set of keys.
@@ -87,6 +90,7 @@ impl Batch {
             // Buffers grow by doubling, and the blocks made from them need room too.
             budget: (room.memory_bytes / 4).min(MOST_BUFFERED_BYTES) as usize,
             blocks: Mutex::new(tempfile::spooled_tempfile_in(SPOOL_BYTES, room.spill_dir)),
+            spill_dir: room.spill_dir.to_owned(),
         }
     }
 
@@ -168,9 +172,13 @@ impl Batch {
             let mut block = Vec::new();
             log::write_block(&mut block, kind, &self.header, content);
             let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
-            let start =
-                blocks.seek(SeekFrom::End(0)).and_then(|start| blocks.write_all(&block).map(|()| start));
-            start.map(|start| start..start + block.len() as u64).context(|| SCRATCH_FAILURE)
+            let start = blocks.seek(SeekFrom::End(0)).context(|| SCRATCH_FAILURE)?;
+            let end = start + block.len() as u64;
+            if !blocks.is_rolled() && end > SPOOL_BYTES as u64 {
+                std::fs::create_dir_all(&self.spill_dir).context(|| cannot_spill(&self.spill_dir))?;
+            }
+            blocks.write_all(&block).context(|| cannot_spill(&self.spill_dir))?;
+            Ok(start..end)
         };
         self.logs.par_iter_mut().try_for_each(|Log { partition, puts, deletes, .. }| {
             if let Some((text, cells)) = puts.take_sorted() {
@@ -249,4 +257,17 @@ impl Keys {
         self.sealed += cells.len() as u64;
         Some((text, cells))
     }
+}
+
+#[test]
+fn blocks_spill_to_a_folder_that_does_not_exist_yet() {
+    let folder = tempfile::tempdir().unwrap();
+    let room = Room { memory_bytes: 1 << 30, spill_dir: &folder.path().join("not/yet") };
+    let mut batch = Batch::new("1", Shape::of_table_version(9), room);
+    let group =
+        Group { partition: "p".into(), file_id: "f".into(), slice: None, log_versions: Default::default() };
+    let route = batch.route("p", &[group]).unwrap();
+    batch.delete_all(route, ["k".repeat(SPOOL_BYTES).as_str()]).unwrap();
+    batch.seal().unwrap();
+    assert!(batch.blocks.lock().unwrap().is_rolled());
 }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Context, Result};
+use crate::memory::scratch_file;
 
 const SCRATCH_FAILURE: &str = "cannot use a scratch file for the table's keys";
 const SIGHTING_BYTES: usize = 32;
@@ -95,7 +96,7 @@ impl Sightings {
     fn spill(&self, state: &mut State) -> io::Result<()> {
         let file = match &mut state.file {
             Some(file) => file,
-            none => none.insert(tempfile::tempfile_in(&self.spill_dir)?),
+            none => none.insert(scratch_file(&self.spill_dir)?),
         };
         state.buffer.sort_unstable();
         let start = state.runs.last().map_or(0, |run| run.end);
@@ -159,8 +160,8 @@ mod tests {
 
     #[test]
     fn spilled_runs_merge_into_one_order() {
-        let mut expected = random(5000);
-        let sightings = Sightings::new(300 * SIGHTING_BYTES as u64, std::env::temp_dir());
+        let (mut expected, folder) = (random(5000), tempfile::tempdir().unwrap());
+        let sightings = Sightings::new(300 * SIGHTING_BYTES as u64, folder.path().join("not/yet"));
         expected.chunks(70).for_each(|chunk| sightings.add(chunk));
         assert!(sightings.state.lock().unwrap().runs.len() > 10);
         expected.sort_unstable();
@@ -169,8 +170,8 @@ mod tests {
 
     #[test]
     fn a_failed_spill_is_an_error() {
-        let folder = tempfile::tempdir().unwrap();
-        let sightings = Sightings::new(64, folder.path().join("missing"));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let sightings = Sightings::new(64, file.path().join("inside a file"));
         random(9).chunks(2).for_each(|chunk| sightings.add(chunk));
         assert!(sightings.sorted().is_err());
     }
