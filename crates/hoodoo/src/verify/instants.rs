@@ -18,7 +18,10 @@ const LONGEST_SILENCE: TimeDelta = TimeDelta::hours(1);
 const LONGEST_WRITE: TimeDelta = TimeDelta::hours(48);
 
 pub(super) fn check(snapshot: &Snapshot, options: &Options, report: &mut Report) -> Result<()> {
-    let session = Session::new(snapshot.table, options, Default::default())?;
+    // Hoodoo runs nothing on a table that it only reads, and knows nothing of the jobs there.
+    let is_writable = snapshot.table.check_writable().is_ok();
+    let session =
+        is_writable.then(|| Session::new(snapshot.table, options, Default::default())).transpose()?;
     let now = snapshot.table.clock().now();
     let last_files = last_file_of_each_instant(snapshot);
     for entry in snapshot.timeline.pending() {
@@ -30,7 +33,8 @@ pub(super) fn check(snapshot: &Snapshot, options: &Options, report: &mut Report)
             last_files.get(entry.time.as_str()).map_or(entry.modified, |file| entry.modified.max(*file));
         // Copying a table renews the times of its files, but not the time in an instant's name.
         let started = parse_time(&entry.time).filter(|_| !is_plan).map_or(now, |time| time.and_utc());
-        let (kind, problem) = match session.runner(entry)? {
+        let runner = session.as_ref().map_or(Ok(Runner::Unknown), |session| session.runner(entry))?;
+        let (kind, problem) = match runner {
             Runner::Hoodoo(_) | Runner::Java => continue,
             Runner::Dead => (Kind::StuckInstant, "the job that ran it has ended".to_owned()),
             Runner::Unknown if now - last_sign > LONGEST_SILENCE => (

@@ -381,3 +381,10 @@ fn a_damaged_or_missing_metadata_table_is_found() {
     fs::remove_dir_all(table.file(FOLDER)).unwrap();
     assert_finds(&table, Kind::MetadataDamaged, "cannot open");
 }
+
+#[test]
+fn a_table_of_a_version_that_is_only_read_is_audited() {
+    let table = sound(6).with("hoodie.table.version", "5");
+    let report = audit(&table);
+    assert_eq!((report.findings, report.checked.rows), (Vec::new(), 4));
+}
