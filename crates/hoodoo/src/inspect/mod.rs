@@ -63,7 +63,8 @@ pub struct Report {
     pub pending: Vec<Pending>,
     /// The streams that keep their position with the table.
     pub consumers: Vec<Consumer>,
-    /// What a clean would delete. `None` if Hoodoo cannot clean this table.
+    /// What a clean would delete. `None` if Hoodoo cannot clean this table, or not before an unfinished
+    /// restore or rollback has ended.
     pub cleanable: Option<Cleanable>,
     /// What the queries scan, if there are any.
     pub forecast: Option<Forecast>,
@@ -112,7 +113,7 @@ pub fn inspect(table: &Table, request: &Request, options: &Options) -> Result<Re
 
 fn cleanable(table: &Table, options: &Options) -> Result<Option<Cleanable>> {
     match clean::clean(table, options, &clean::Request { dry_run: true }) {
-        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Conflict) => Ok(None),
         report => {
             report.map(|report| Some(Cleanable { files: report.deleted.len() as u64, bytes: report.bytes }))
         }

@@ -101,6 +101,16 @@ fn pending_instants_are_told_apart() {
 }
 
 #[test]
+fn an_unfinished_restore_is_shown_with_its_remedy() {
+    let table = small_files(6);
+    let requested = ".hoodie/20990101000000000.restore.requested";
+    table.write(requested, b"");
+    std::fs::File::open(table.file(requested)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let report = look(&table, &[], &[], &[]);
+    assert_eq!((commands(&table, &report)[0].as_str(), report.cleanable), ("hoodoo restore T", None));
+}
+
+#[test]
 fn a_consumers_lag_is_shown() {
     use hoodoo::stream::{Checkpoint, Start, Stream};
     let table = created(json!([[1, "a", 1, "x"]]), &[]);
