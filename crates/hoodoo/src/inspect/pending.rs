@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::options::Options;
 use crate::table::Table;
 use crate::timeline::{Entry, Timeline};
-use crate::txn::{Runner, Session};
+use crate::txn::{Onlooker, Runner};
 
 /// An instant that shows no sign of life for this long is taken to be stuck.
 const SILENT_SECONDS: u64 = 3600;
@@ -41,14 +41,14 @@ pub enum Standing {
 }
 
 pub(super) fn find(table: &Table, timeline: &Timeline, options: &Options) -> Result<Vec<Pending>> {
-    // Without one, as for a table that can only be read, nothing is known of any job.
-    let session = Session::new(table, options, Default::default()).ok();
+    // Without one, as under a lock provider that is not supported, nothing is known of any job.
+    let onlooker = Onlooker::new(table, options).ok();
     let describe = |entry: &Entry| {
         let action =
             if timeline.clustering_plan(entry)?.is_some() { Action::Clustering } else { entry.action };
         let is_plan = matches!(action, Action::Clustering | Action::Compaction | Action::LogCompaction);
         let seconds = (table.clock().now() - entry.modified).num_seconds().max(0).cast_unsigned();
-        let standing = match session.as_ref().map(|session| session.runner(entry)).transpose()? {
+        let standing = match onlooker.as_ref().map(|onlooker| onlooker.runner(entry)).transpose()? {
             Some(Runner::Hoodoo(_) | Runner::Java) => Standing::Running,
             _ if is_plan && entry.state == State::Requested => Standing::Scheduled,
             Some(Runner::Dead) => Standing::Dead,

@@ -12,6 +12,7 @@ use super::wait::Repeater;
 use super::{Locked, Session};
 use crate::ambient::age;
 use crate::error::{Error, Result};
+use crate::options::Options;
 use crate::storage::{Fence, FileInfo};
 use crate::table::Table;
 use crate::timeline::Entry;
@@ -37,6 +38,19 @@ pub(crate) enum Runner {
     Java,
     /// Java keeps no heartbeat by default, so the lack of one proves nothing.
     Unknown,
+}
+
+/// Tells who runs an instant. It can change nothing, so it also serves a table that can only be read.
+pub(crate) struct Onlooker(Session);
+
+impl Onlooker {
+    pub(crate) fn new(table: &Table, options: &Options) -> Result<Self> {
+        Session::unchecked(table, options, Arc::default()).map(Self)
+    }
+
+    pub(crate) fn runner(&self, entry: &Entry) -> Result<Runner> {
+        self.0.runner(entry)
+    }
 }
 
 impl Session {

@@ -30,7 +30,7 @@ use hoodoo_format::instant::{Action, Instant, Layout};
 
 pub(crate) use self::commit::{Inflight, Outcome};
 pub(crate) use self::flink::check_no_flink_state;
-pub(crate) use self::heartbeat::Runner;
+pub(crate) use self::heartbeat::{Onlooker, Runner};
 use self::lock::Lock;
 use self::owner::Owner;
 pub(crate) use self::plans::{Claimant, Picked};
@@ -63,6 +63,10 @@ impl Session {
     /// Setting `interrupted` makes waits and commits fail.
     pub(crate) fn new(table: &Table, options: &Options, interrupted: Arc<AtomicBool>) -> Result<Self> {
         table.check_writable()?;
+        Self::unchecked(table, options, interrupted)
+    }
+
+    fn unchecked(table: &Table, options: &Options, interrupted: Arc<AtomicBool>) -> Result<Self> {
         let settings = Settings::resolve(table, options)?;
         Ok(Self {
             table: table.clone(),

@@ -10,7 +10,7 @@ use super::{Kind, Report, Snapshot};
 use crate::error::Result;
 use crate::options::Options;
 use crate::timeline::Entry;
-use crate::txn::{Runner, Session};
+use crate::txn::{Onlooker, Runner};
 
 /// Java keeps no heartbeat by default, so only a long silence suggests that its job has died.
 const LONGEST_SILENCE: TimeDelta = TimeDelta::hours(1);
@@ -18,10 +18,7 @@ const LONGEST_SILENCE: TimeDelta = TimeDelta::hours(1);
 const LONGEST_WRITE: TimeDelta = TimeDelta::hours(48);
 
 pub(super) fn check(snapshot: &Snapshot, options: &Options, report: &mut Report) -> Result<()> {
-    // Hoodoo runs nothing on a table that it only reads, and knows nothing of the jobs there.
-    let is_writable = snapshot.table.check_writable().is_ok();
-    let session =
-        is_writable.then(|| Session::new(snapshot.table, options, Default::default())).transpose()?;
+    let onlooker = Onlooker::new(snapshot.table, options)?;
     let now = snapshot.table.clock().now();
     let last_files = last_file_of_each_instant(snapshot);
     for entry in snapshot.timeline.pending() {
@@ -33,8 +30,7 @@ pub(super) fn check(snapshot: &Snapshot, options: &Options, report: &mut Report)
             last_files.get(entry.time.as_str()).map_or(entry.modified, |file| entry.modified.max(*file));
         // Copying a table renews the times of its files, but not the time in an instant's name.
         let started = parse_time(&entry.time).filter(|_| !is_plan).map_or(now, |time| time.and_utc());
-        let runner = session.as_ref().map_or(Ok(Runner::Unknown), |session| session.runner(entry))?;
-        let (kind, problem) = match runner {
+        let (kind, problem) = match onlooker.runner(entry)? {
             Runner::Hoodoo(_) | Runner::Java => continue,
             Runner::Dead => (Kind::StuckInstant, "the job that ran it has ended".to_owned()),
             Runner::Unknown if now - last_sign > LONGEST_SILENCE => (
