@@ -7,13 +7,13 @@ use std::path::Path;
 use crate::error::{Error, Result};
 
 /// The least cap that a job can keep to.
-pub const LEAST_CAP: u64 = 64 << 20;
+pub(crate) const LEAST_CAP: u64 = 64 << 20;
 
 /// The program itself, which is far larger unoptimised, its stacks and the timeline.
 const PROCESS_BYTES: u64 = if cfg!(debug_assertions) { 80 << 20 } else { 40 << 20 };
 
 /// Half of what the machine, or the container around this process, allows.
-pub fn default_cap() -> u64 {
+pub(crate) fn default_cap() -> u64 {
     let limits = [machine_bytes(), container_bytes()];
     (limits.into_iter().flatten().min().unwrap_or(4 << 30) / 2).max(LEAST_CAP)
 }

@@ -68,7 +68,7 @@ impl Table {
     }
 
     /// The same table, with its properties read again.
-    pub fn reopen(&self) -> Result<Self> {
+    pub(crate) fn reopen(&self) -> Result<Self> {
         Ok(Self { config: Self::over(self.storage.clone())?.config, ..self.clone() })
     }
 
@@ -93,7 +93,7 @@ impl Table {
     }
 
     /// Refuses a table whose version can only be read.
-    pub fn check_writable(&self) -> Result<()> {
+    pub(crate) fn check_writable(&self) -> Result<()> {
         if WRITABLE_VERSIONS.contains(&self.config.version) {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl Table {
 }
 
 /// Reads the properties of the table at the root of `storage`, which may be a metadata table.
-pub fn read_config(storage: &Storage) -> Result<TableConfig> {
+pub(crate) fn read_config(storage: &Storage) -> Result<TableConfig> {
     // Java updates the file by way of the backup, and for a moment either may be missing or half written.
     const ATTEMPTS: u32 = 4;
     let mut damage = None;

@@ -28,7 +28,7 @@ use crate::clean;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::options::{Options, keys};
-use crate::sort::Order;
+pub use crate::sort::{Layout, Order, SortColumn};
 use crate::table::Table;
 pub use crate::txn::{Mode, Plans, Progress};
 
@@ -55,13 +55,20 @@ pub struct Request {
 
 /// Clusters `table`. Having nothing to do is a success.
 ///
-/// ```no_run
+/// ```
 /// use hoodoo::cluster::{Request, cluster};
-/// use hoodoo::{Options, Table};
+/// # use hoodoo_testkit::{TestTable, columns, file_id, json};
+/// # let mut built = TestTable::cow(9, &columns("id long, city string"));
+/// # built.commit().base("a", &file_id(1), json!([[1, "Oslo"]])).complete();
+/// # built.commit().base("a", &file_id(2), json!([[2, "Lima"]])).complete();
+/// # let table = built.open();
 ///
-/// let options = Options::default().with("clustering.plan.strategy.sort.columns", "city,ts")?;
-/// let report = cluster(&Table::open("/data/trips")?, &options, &Request::default())?;
-/// println!("{} files became {}", report.before.files, report.after.files);
+/// let options = hoodoo::Options::default().with("clustering.plan.strategy.sort.columns", "city,id")?;
+/// let report = cluster(&table, &options, &Request::default())?;
+/// assert_eq!((report.before.files, report.after.files), (2, 1));
+///
+/// let again = cluster(&table, &options, &Request::default())?;
+/// assert!(again.clusterings.is_empty());
 /// # Ok::<(), hoodoo::Error>(())
 /// ```
 pub fn cluster(table: &Table, options: &Options, request: &Request) -> Result<Report> {

@@ -106,12 +106,16 @@ pub enum Status {
 
 /// Compacts `table`. Having nothing to do is a success.
 ///
-/// ```no_run
+/// ```
 /// use hoodoo::compact::{Request, compact};
-/// use hoodoo::{Options, Table};
+/// # use hoodoo_testkit::{TestTable, columns, json};
+/// # let mut built = TestTable::mor(9, &columns("id long, name string"));
+/// # built.commit().base("a", "f", json!([[1, "old"]])).complete();
+/// # built.commit().log("a", "f", json!([[1, "new"], [2, "more"]])).complete();
+/// # let table = built.open();
 ///
-/// let report = compact(&Table::open("/data/trips")?, &Options::default(), &Request::default())?;
-/// println!("{} plans", report.compactions.len());
+/// let report = compact(&table, &hoodoo::Options::default(), &Request::default())?;
+/// assert_eq!((report.compactions[0].logs, report.compactions[0].rows), (1, 2));
 /// # Ok::<(), hoodoo::Error>(())
 /// ```
 pub fn compact(table: &Table, options: &Options, request: &Request) -> Result<Report> {

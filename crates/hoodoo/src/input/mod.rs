@@ -29,7 +29,7 @@ use self::declared::Declared;
 use self::fit::Fitter;
 use self::formats::Context;
 pub(crate) use self::formats::{MAX_RECORD_BYTES, count_lines, json_scan};
-pub use self::names::column_name;
+pub(crate) use self::names::column_name;
 use self::reading::Assembler;
 pub use self::reading::Batches;
 use self::rejects::Origin;

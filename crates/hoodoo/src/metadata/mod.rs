@@ -31,19 +31,20 @@ use hoodoo_format::instant::Layout;
 use hoodoo_format::metadata::{FILES, Shape};
 use hoodoo_format::names::{BaseFileName, LogFileName};
 
-pub use self::clean::clean;
+pub(crate) use self::clean::clean;
 pub(crate) use self::columns::IndexedColumn;
-pub use self::create::{Wanted, create};
-pub(crate) use self::indexes::StatsIndex;
-pub use self::indexes::{check, check_write};
-pub use self::listing::view;
-pub use self::maintain::{archival_gate, maintain};
+pub(crate) use self::create::{Wanted, create};
+pub(crate) use self::indexes::{StatsIndex, check, check_write};
+pub(crate) use self::listing::view;
+pub use self::maintain::archival_gate;
+pub(crate) use self::maintain::maintain;
 pub use self::read::Reader;
 pub use self::record_index::RecordIndex;
-pub use self::restore::{check_undo, restore};
-pub use self::rollback::roll_back;
+pub(crate) use self::restore::{check_undo, restore};
+pub(crate) use self::rollback::roll_back;
 pub(crate) use self::row_indexes::hash_key;
 pub use self::update::{Change, Effect, Update};
+pub use crate::datafile::{ColumnStats, DataFile};
 use crate::error::{Context, Error, Result};
 use crate::storage::{Storage, join};
 use crate::table::{Table, read_config};
@@ -57,7 +58,7 @@ pub const FOLDER: &str = ".hoodie/metadata";
 pub type NextTime<'a> = &'a mut dyn FnMut(&str) -> Result<String>;
 
 /// The partition, name and length of a log file that a rollback leaves or adds. One that it deletes has no length.
-pub type KeptLog = (String, String, Option<u64>);
+pub(crate) type KeptLog = (String, String, Option<u64>);
 
 /// What a job may use beside the table.
 #[derive(Clone, Copy, Debug)]

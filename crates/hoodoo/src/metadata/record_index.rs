@@ -31,7 +31,7 @@ impl RecordIndex {
     }
 
     /// Whether it keeps the keys of each partition apart.
-    pub fn is_partitioned(&self) -> bool {
+    pub(crate) fn is_partitioned(&self) -> bool {
         is_partitioned(&self.groups)
     }
 

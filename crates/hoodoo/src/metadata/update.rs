@@ -73,7 +73,7 @@ impl<'a> Update<'a> {
     }
 
     /// Also lists the change data files of `record`, which no other index covers.
-    pub fn with_change_files(self, record: &CommitMetadata) -> Self {
+    pub(crate) fn with_change_files(self, record: &CommitMetadata) -> Self {
         Self {
             change_files: record.change_files().map(|(path, size)| (path.to_owned(), size)).collect(),
             ..self

@@ -34,24 +34,24 @@ pub const META_COLUMNS: [&str; 5] = [
     "_hoodie_file_name",
 ];
 /// Where `_hoodie_commit_time` stands among them.
-pub const COMMIT_TIME: usize = 0;
+pub(crate) const COMMIT_TIME: usize = 0;
 /// Where `_hoodie_record_key` stands among them.
 pub const RECORD_KEY: usize = 2;
 /// Where `_hoodie_partition_path` stands among them.
-pub const PARTITION_PATH: usize = 3;
+pub(crate) const PARTITION_PATH: usize = 3;
 /// Where `_hoodie_file_name` stands among them.
 pub const FILE_NAME: usize = 4;
 /// Where [`OPERATION_COLUMN`] stands, in a table that has it.
-pub const OPERATION: usize = META_COLUMNS.len();
+pub(crate) const OPERATION: usize = META_COLUMNS.len();
 /// The sixth meta column, which Flink's changelog mode adds.
-pub const OPERATION_COLUMN: &str = "_hoodie_operation";
+pub(crate) const OPERATION_COLUMN: &str = "_hoodie_operation";
 
 /// Field metadata: the byte length of a decimal that Avro declares on `fixed`.
-pub const FIXED_SIZE_KEY: &str = "hoodoo.fixed_size";
+pub(crate) const FIXED_SIZE_KEY: &str = "hoodoo.fixed_size";
 /// Field metadata: `enum` or `uuid` on a string; `bytes` on a decimal that Avro declares on `bytes`.
-pub const LOGICAL_KEY: &str = "hoodoo.logical";
+pub(crate) const LOGICAL_KEY: &str = "hoodoo.logical";
 /// Field metadata: the symbols of an enum, separated by commas.
-pub const SYMBOLS_KEY: &str = "hoodoo.symbols";
+pub(crate) const SYMBOLS_KEY: &str = "hoodoo.symbols";
 /// Field metadata: the Avro default as JSON, unless it is null.
 const DEFAULT_KEY: &str = "hoodoo.default";
 /// Field metadata: the Avro aliases, separated by commas.
@@ -103,7 +103,7 @@ impl TableSchema {
     }
 
     /// Whether rows have [`OPERATION_COLUMN`].
-    pub fn is_changelog(&self) -> bool {
+    pub(crate) fn is_changelog(&self) -> bool {
         self.meta_columns() > META_COLUMNS.len()
     }
 
@@ -168,12 +168,12 @@ impl TableSchema {
     }
 
     /// For a schema-on-read table, what a commit holds under `latest_schema`.
-    pub fn latest_schema_json(&self) -> Option<&str> {
+    pub(crate) fn latest_schema_json(&self) -> Option<&str> {
         self.0.history.as_ref().map(History::newest_json)
     }
 
     /// What a commit's extra metadata says of the schema.
-    pub fn commit_entries(&self) -> BTreeMap<String, String> {
+    pub(crate) fn commit_entries(&self) -> BTreeMap<String, String> {
         let entries = [(SCHEMA_KEY, Some(self.avro_json())), ("latest_schema", self.latest_schema_json())];
         entries.into_iter().filter_map(|(key, json)| Some((key.to_owned(), json?.to_owned()))).collect()
     }

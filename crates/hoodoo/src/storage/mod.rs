@@ -33,8 +33,7 @@ pub(crate) use self::conditional::Version;
 pub(crate) use self::fence::Fence;
 use self::fence::{Awaited, Fences};
 pub(crate) use self::local::{create_folder, local_path};
-pub use self::upload::Upload;
-pub(crate) use self::upload::in_blocks;
+pub(crate) use self::upload::{Upload, in_blocks};
 use crate::error::{Context, Error, Result};
 use crate::options::Options;
 
@@ -140,7 +139,7 @@ impl Storage {
     }
 
     /// Whether this is S3, GCS or Azure, where each call takes tens of milliseconds and is charged for.
-    pub fn is_cloud(&self) -> bool {
+    pub(crate) fn is_cloud(&self) -> bool {
         self.cloud().is_some()
     }
 
@@ -164,14 +163,14 @@ impl Storage {
     }
 
     /// Reads a whole file, if there is one.
-    pub fn get_opt(&self, path: &str) -> Result<Option<Bytes>> {
+    pub(crate) fn get_opt(&self, path: &str) -> Result<Option<Bytes>> {
         let key = self.key(path)?;
         self.call(async |store| found(async { whole(store.get(&key).await?).await }.await))
             .context(|| self.doing("read", path))
     }
 
     /// Reads exactly `range`. A file that ends earlier is an error.
-    pub fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
+    pub(crate) fn get_range(&self, path: &str, range: Range<u64>) -> Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
@@ -185,7 +184,7 @@ impl Storage {
     }
 
     /// Describes a file, if there is one.
-    pub fn head(&self, path: &str) -> Result<Option<FileInfo>> {
+    pub(crate) fn head(&self, path: &str) -> Result<Option<FileInfo>> {
         let key = self.key(path)?;
         let meta = self.call(async |store| found(store.head(&key).await));
         Ok(meta.context(|| self.doing("look at", path))?.map(|meta| self.describe(meta)))
@@ -264,7 +263,7 @@ impl Storage {
     }
 
     /// Starts a data or log file. It may show, incomplete, under its name before it is finished.
-    pub fn upload(&self, path: &str) -> Result<Upload> {
+    pub(crate) fn upload(&self, path: &str) -> Result<Upload> {
         let path = &self.staged(path);
         let key = self.key_to_change(path)?;
         self.remove_checksum_sidecar(path)?;
@@ -289,7 +288,7 @@ impl Storage {
     /// Deletes files in order, waiting for the disk only once for each run of them in one folder.
     ///
     /// On an object store, each run of base files and logs goes at once.
-    pub fn delete_all(&self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    pub(crate) fn delete_all(&self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         if self.is_cloud() {
             let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
             let mut runs = paths.chunk_by(|a, b| holds_rows(a) && holds_rows(b));
@@ -331,7 +330,7 @@ impl Storage {
     }
 
     /// Deletes a folder and all in it. A power cut may undo this, so it suits scratch folders only.
-    pub fn delete_dir(&self, folder: &str) -> Result<()> {
+    pub(crate) fn delete_dir(&self, folder: &str) -> Result<()> {
         self.key_to_change(folder)?;
         match &self.folder {
             Some(root) => local::absent_is_fine(std::fs::remove_dir_all(root.join(folder)))
@@ -399,7 +398,7 @@ impl Storage {
 }
 
 /// Joins two paths, either of which may be empty, as the root's and an unpartitioned table's are.
-pub fn join(folder: &str, name: &str) -> String {
+pub(crate) fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
 }
 

@@ -23,7 +23,7 @@ const WRITE_BEHIND_BYTES: u64 = 2 << 20;
 
 /// A file being written. Dropped unfinished, it is left for its marker's owner to delete.
 #[derive(Debug)]
-pub struct Upload {
+pub(crate) struct Upload {
     target: Target,
     uri: String,
     size: u64,

@@ -174,7 +174,7 @@ impl Timeline {
     }
 
     /// The completed writes that had not completed on `earlier`.
-    pub fn writes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Entry> {
+    pub(crate) fn writes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Entry> {
         self.completed_writes()
             .filter(|entry| earlier.find(&entry.time).is_none_or(|then| !then.is_completed()))
     }
@@ -194,7 +194,7 @@ impl Timeline {
     }
 
     /// Whether files and log blocks written at `time` count: it completed, or is old enough to be archived.
-    pub fn is_committed(&self, time: &str) -> bool {
+    pub(crate) fn is_committed(&self, time: &str) -> bool {
         match self.find(time) {
             _ if self.counted.as_ref().is_some_and(|Counted(counts)| !counts(time)) => false,
             Some(entry) => entry.is_completed(),

@@ -51,7 +51,7 @@ impl Claims {
 
 /// A partition folder and everything in it, live or not.
 #[derive(Clone, Debug)]
-pub struct Partition {
+pub(crate) struct Partition {
     /// The folder, relative to the table root; empty for an unpartitioned table.
     pub path: String,
     /// Its files, by name.
@@ -121,7 +121,7 @@ impl View {
     }
 
     /// Lists every partition, in the order of their paths.
-    pub fn partitions(&self) -> Result<Vec<Partition>> {
+    pub(crate) fn partitions(&self) -> Result<Vec<Partition>> {
         let (mut partitions, mut level) = (Vec::new(), vec![String::new()]);
         while !level.is_empty() {
             let found = self.storage.each_in_pool(&level, |path| self.look_into(path))?;
@@ -149,12 +149,12 @@ impl View {
     }
 
     /// Lists one partition and returns the current slice of each file group, by file id.
-    pub fn latest_slices(&self, partition: &str) -> Result<Vec<FileSlice>> {
+    pub(crate) fn latest_slices(&self, partition: &str) -> Result<Vec<FileSlice>> {
         self.slices_in(&Partition::list(&self.storage, partition)?)
     }
 
     /// The current slice of each file group in a listed partition, by file id.
-    pub fn slices_in(&self, partition: &Partition) -> Result<Vec<FileSlice>> {
+    pub(crate) fn slices_in(&self, partition: &Partition) -> Result<Vec<FileSlice>> {
         let mut groups = BTreeMap::<&str, GroupFiles>::new();
         for file in &partition.files {
             if let Some(name) = BaseFileName::parse(&file.name) {
@@ -174,12 +174,12 @@ impl View {
     }
 
     /// The time of the active replace commit that hides a file group.
-    pub fn replaced_by(&self, partition: &str, file_id: &str) -> Option<&str> {
+    pub(crate) fn replaced_by(&self, partition: &str, file_id: &str) -> Option<&str> {
         self.replaced.get(partition, file_id)
     }
 
     /// The time of a file group's pending compaction. In version 6, new logs are named after it.
-    pub fn pending_compaction(&self, partition: &str, file_id: &str) -> Option<&str> {
+    pub(crate) fn pending_compaction(&self, partition: &str, file_id: &str) -> Option<&str> {
         self.compacting.get(partition, file_id)
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
+use hoodoo::cluster::Order;
 use hoodoo::cluster::{Reason, Report};
-use hoodoo::sort::Order;
 use hoodoo_testkit::{TestTable, columns, file_id};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 

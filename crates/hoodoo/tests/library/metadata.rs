@@ -4,7 +4,7 @@ use std::fs;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use hoodoo::cluster::{Mode, Plans, Request, cluster};
-use hoodoo::datafile::DataFile;
+use hoodoo::metadata::DataFile;
 use hoodoo::metadata::{Change, Effect, FOLDER, MetadataTable, Update};
 use hoodoo::schema::TableSchema;
 use hoodoo::timeline::{Entry, Timeline};
