@@ -1,6 +1,7 @@
 //! The library, through its public interface.
 #![allow(clippy::unwrap_used)]
 
+mod architecture;
 mod compacting;
 mod confinement;
 mod conforming;
