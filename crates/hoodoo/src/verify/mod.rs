@@ -51,7 +51,7 @@ pub fn verify(table: &Table, options: &Options) -> Result<Report> {
         let mut report = Report::default();
         let timeline = table.timeline()?;
         let metadata =
-            report.attempt(Kind::MetadataDamaged, "the metadata table", MetadataTable::open(table)).flatten();
+            report.attempt(Kind::MetadataDamaged, "the metadata table", metadata_table(table)).flatten();
         let snapshot = Snapshot::take(table, &timeline);
         if let Some(snapshot) = report.attempt(Kind::DamagedTimeline, "the timeline", snapshot) {
             audit(&snapshot, metadata.as_ref(), options, &mut report)?;
@@ -63,6 +63,14 @@ pub fn verify(table: &Table, options: &Options) -> Result<Report> {
         report.sort();
         Ok(report)
     })
+}
+
+/// What an index must hold is known only for the versions that Hoodoo writes.
+fn metadata_table(table: &Table) -> Result<Option<MetadataTable>> {
+    if table.check_writable().is_err() && !table.config().metadata_partitions().is_empty() {
+        return Err(Error::unsupported("it is compared with the files only from table version 6 on"));
+    }
+    MetadataTable::open(table)
 }
 
 impl<'a> Snapshot<'a> {

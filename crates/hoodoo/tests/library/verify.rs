@@ -387,4 +387,6 @@ fn a_table_of_a_version_that_is_only_read_is_audited() {
     let table = sound(6).with("hoodie.table.version", "5");
     let report = audit(&table);
     assert_eq!((report.findings, report.checked.rows), (Vec::new(), 4));
+    let table = sound(6).with_metadata(&[COLUMN_STATS]).with("hoodie.table.version", "5");
+    assert_finds(&table, Kind::NotChecked, "from table version 6 on");
 }
