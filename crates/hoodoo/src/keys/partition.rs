@@ -12,7 +12,7 @@ use super::definition::Definition;
 use super::field::Field;
 use super::time::TimeRule;
 use super::{BadRow, Readings};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::schema::convert;
 use crate::spelling::{Spelling, Texts, Timestamps, whole_numbers};
 
@@ -202,14 +202,6 @@ impl PathRule {
 
 /// More than any table with a few untyped partition fields has.
 const MOST_READINGS: usize = 512;
-
-/// Refuses a path that does not name a folder for data inside the table. The empty path is the table's own.
-pub fn check_partition_path(path: &str) -> Result<()> {
-    match flaw(path).filter(|_| !path.is_empty()) {
-        None => Ok(()),
-        Some(flaw) => Err(Error::usage(format!("{path:?} cannot be a partition, because {flaw}"))),
-    }
-}
 
 fn flaw(path: &str) -> Option<&'static str> {
     path.split('/').find_map(|name| match name {
