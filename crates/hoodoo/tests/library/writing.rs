@@ -56,8 +56,7 @@ fn a_deleted_key_returns_as_written_though_its_ordering_value_is_lower() {
         &[("index.type", "BUCKET"), ("hoodie.bucket.index.num.buckets", "2")],
         &[("cdc.enabled", "true")],
     ];
-    for (kind, index) in every_kind().into_iter().flat_map(|kind| indexes.map(|index| (kind.clone(), index)))
-    {
+    for (kind, index) in every_kind().flat_map(|kind| indexes.map(|index| (kind, index))) {
         let table = three_rows(&[&kind[..], index].concat());
         let delete = |keys| {
             let keys = input_of(vec![batch("id long, city string", keys)]);
