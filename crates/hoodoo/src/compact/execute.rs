@@ -1,7 +1,6 @@
 //! One attempt at a plan: from inflight to committed or rolled back.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 
 use hoodoo_format::records::{CommitMetadata, CompactionPlan, WriteStat};
 
@@ -14,7 +13,7 @@ use crate::lanes::largest_first;
 use crate::memory::working_bytes;
 use crate::merge::{GroupWriter, Target, Written};
 use crate::metadata::{self, Change, Effect, Update};
-use crate::options::{Options, keys};
+use crate::options::Options;
 use crate::schema::TableSchema;
 use crate::storage::Extent;
 use crate::table::Table;
@@ -22,7 +21,6 @@ use crate::timeline::Entry;
 use crate::txn::{Inflight, Locked, Outcome, PlanFate};
 use crate::view::{FileSlice, Partition, View};
 
-const OPERATION: &str = "COMPACT";
 /// With less, a file group would spend more on spilling than working beside another gains.
 const LEAST_GROUP_BYTES: u64 = 64 << 20;
 
@@ -39,7 +37,7 @@ impl Snapshot {
     pub fn load(run: &Run<'_>, table: &Table, view: View, slices: &[FileSlice]) -> Result<Self> {
         let schema = TableSchema::load(table, view.timeline())?;
         metadata::check(table, &schema)?;
-        let writer = GroupWriter::new(table, view.timeline(), &schema, run.spill_dir())?;
+        let writer = GroupWriter::new(table, view.timeline(), &schema, Some(run.options.spill_dir()))?;
         slices.iter().try_for_each(|slice| writer.reader().check(slice))?;
         Ok(Self {
             table: table.clone(),
@@ -110,7 +108,7 @@ impl Run<'_> {
             Err(error) => return Err(inflight.fail(PlanFate::Keep, error)),
         };
 
-        let spill_dir = self.spill_dir().unwrap_or_else(std::env::temp_dir);
+        let spill_dir = self.options.spill_dir();
         let change = Change {
             instant: &entry.time,
             schema: snapshot.schema(),
@@ -137,10 +135,6 @@ impl Run<'_> {
         }
     }
 
-    fn spill_dir(&self) -> Option<PathBuf> {
-        self.options.given(&keys::SPILL_DIR).map(PathBuf::from)
-    }
-
     fn write(&self, inflight: &Inflight, snapshot: &Snapshot, slices: &[FileSlice]) -> Result<Vec<Written>> {
         let Snapshot { table, writer, memory_bytes, .. } = snapshot;
         if let Some(engine) = self.request.engine.as_deref() {
@@ -155,8 +149,7 @@ impl Run<'_> {
             .min(rayon::current_num_threads())
             .min(slices.len())
             .max(1);
-        // Java reads each number of a write token as a signed 32-bit integer.
-        let attempt = table.ids().uuid().as_u128() as u32 >> 1;
+        let attempt = table.ids().attempt();
         let mut by_size = Vec::from_iter(slices);
         by_size.sort_by_key(|slice| std::cmp::Reverse(slice.bytes()));
         snapshot.view.storage().expect(by_size.into_iter().flat_map(FileSlice::files), Extent::Whole);
@@ -208,14 +201,5 @@ pub(super) fn compact_one(
 }
 
 fn record(schema: &TableSchema, stats: Vec<WriteStat>) -> CommitMetadata {
-    let mut record = CommitMetadata {
-        operation_type: Some(OPERATION.to_owned()),
-        compacted: true,
-        extra_metadata: schema.commit_entries(),
-        ..CommitMetadata::default()
-    };
-    for stat in stats {
-        record.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat);
-    }
-    record
+    CommitMetadata { extra_metadata: schema.commit_entries(), ..CommitMetadata::of_compaction(stats) }
 }

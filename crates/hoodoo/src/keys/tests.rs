@@ -114,6 +114,7 @@ fn times_are_formatted_in_the_tables_zone() {
     let by_hour = [(PARTITION, "t"), (OUTPUT_FORMAT, "yyyy/MM/dd/HH"), (ZONE, "GMT+8:00")];
     for (column, kind, value) in [
         ("long", "UNIX_TIMESTAMP", json!(1_705_514_400)),
+        ("string", "UNIX_TIMESTAMP", json!("1705514400")),
         ("long", "EPOCHMILLISECONDS", json!(1_705_514_400_000i64)),
         ("long", "EPOCHMICROSECONDS", json!(1_705_514_400_000_000i64)),
     ] {

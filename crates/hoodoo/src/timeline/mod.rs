@@ -16,6 +16,7 @@ use self::history::History;
 pub use self::span::Span;
 use crate::error::{Context, Error, Result};
 use crate::storage::{Storage, join};
+use crate::table::Table;
 
 /// An action on the timeline, in the furthest state it has reached.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +60,13 @@ struct Counted(Arc<dyn Fn(&str) -> bool + Send + Sync>);
 impl std::fmt::Debug for Counted {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Counted")
+    }
+}
+
+impl Table {
+    /// Lists the active timeline as it is now.
+    pub fn timeline(&self) -> Result<Timeline> {
+        Timeline::load(self.storage(), self.config())
     }
 }
 
@@ -166,7 +174,7 @@ impl Timeline {
     }
 
     /// The completed writes that had not completed on `earlier`.
-    pub fn writes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Entry> {
+    pub(crate) fn writes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Entry> {
         self.completed_writes()
             .filter(|entry| earlier.find(&entry.time).is_none_or(|then| !then.is_completed()))
     }
@@ -186,7 +194,7 @@ impl Timeline {
     }
 
     /// Whether files and log blocks written at `time` count: it completed, or is old enough to be archived.
-    pub fn is_committed(&self, time: &str) -> bool {
+    pub(crate) fn is_committed(&self, time: &str) -> bool {
         match self.find(time) {
             _ if self.counted.as_ref().is_some_and(|Counted(counts)| !counts(time)) => false,
             Some(entry) => entry.is_completed(),
@@ -264,7 +272,7 @@ impl Timeline {
             let mut commit = self.read::<CommitMetadata>(entry)?;
             let value =
                 commit.extra_metadata.remove(key).filter(|value| !value.is_empty() && value != "\"null\"");
-            if matches!(commit.operation_type.as_deref(), Some("CLUSTER" | "COMPACT" | "LOG_COMPACT")) {
+            if commit.is_of_service() {
                 repeated = repeated.or(value);
             } else if value.is_some() {
                 return Ok(value);

@@ -15,6 +15,7 @@ mod plans;
 mod rollback;
 mod service;
 mod settings;
+mod staging;
 mod sweep;
 mod tenure;
 mod times;
@@ -30,18 +31,19 @@ use hoodoo_format::instant::{Action, Instant, Layout};
 
 pub(crate) use self::commit::{Inflight, Outcome};
 pub(crate) use self::flink::check_no_flink_state;
-pub(crate) use self::heartbeat::Runner;
+pub(crate) use self::heartbeat::{Onlooker, Runner};
 use self::lock::Lock;
 use self::owner::Owner;
 pub(crate) use self::plans::{Claimant, Picked};
 pub use self::plans::{Mode, Plans, Progress};
 pub(crate) use self::rollback::{PlanFate, undoes_a_commit};
 use self::settings::Settings;
+pub(crate) use self::staging::Stage;
 use self::tenure::Tenure;
 use self::times::Times;
 pub(crate) use self::wait::Repeater;
 pub(crate) use self::yielding::{REDO_KEY, Stance};
-use crate::ambient::Clock;
+use crate::ambient::{Clock, age};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::table::Table;
@@ -62,6 +64,10 @@ impl Session {
     /// Setting `interrupted` makes waits and commits fail.
     pub(crate) fn new(table: &Table, options: &Options, interrupted: Arc<AtomicBool>) -> Result<Self> {
         table.check_writable()?;
+        Self::unchecked(table, options, interrupted)
+    }
+
+    fn unchecked(table: &Table, options: &Options, interrupted: Arc<AtomicBool>) -> Result<Self> {
         let settings = Settings::resolve(table, options)?;
         Ok(Self {
             table: table.clone(),
@@ -172,7 +178,7 @@ impl Drop for Locked<'_> {
         self.session.has_abandoned_lock.fetch_or(self.lock.abandon_if_unclear(), Ordering::Relaxed);
         if let Some(drawn) = self.drawn {
             let clock = self.session.clock();
-            clock.sleep(self.session.settings.clock_skew.saturating_sub(wait::age(clock, drawn)));
+            clock.sleep(self.session.settings.clock_skew.saturating_sub(age(clock, drawn)));
         }
     }
 }

@@ -19,7 +19,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lanes::in_lanes;
 use crate::metadata::MetadataTable;
 use crate::options::Options;
-use crate::options::keys::SPILL_DIR;
 use crate::schema::TableSchema;
 use crate::slice::SliceReader;
 use crate::storage::Extent;
@@ -52,7 +51,7 @@ pub fn verify(table: &Table, options: &Options) -> Result<Report> {
         let mut report = Report::default();
         let timeline = table.timeline()?;
         let metadata =
-            report.attempt(Kind::MetadataDamaged, "the metadata table", MetadataTable::open(table)).flatten();
+            report.attempt(Kind::MetadataDamaged, "the metadata table", metadata_table(table)).flatten();
         let snapshot = Snapshot::take(table, &timeline);
         if let Some(snapshot) = report.attempt(Kind::DamagedTimeline, "the timeline", snapshot) {
             audit(&snapshot, metadata.as_ref(), options, &mut report)?;
@@ -64,6 +63,14 @@ pub fn verify(table: &Table, options: &Options) -> Result<Report> {
         report.sort();
         Ok(report)
     })
+}
+
+/// What an index must hold is known only for the versions that Hoodoo writes.
+fn metadata_table(table: &Table) -> Result<Option<MetadataTable>> {
+    if table.check_writable().is_err() && !table.config().metadata_partitions().is_empty() {
+        return Err(Error::unsupported("it is compared with the files only from table version 6 on"));
+    }
+    MetadataTable::open(table)
 }
 
 impl<'a> Snapshot<'a> {
@@ -105,7 +112,7 @@ fn audit(
     let mut indexes = metadata.map(|metadata| indexes::Indexes::new(snapshot, metadata, report));
     let memory_bytes = crate::memory::working_bytes(options.memory_cap())?;
     let scope = indexes.as_mut().map_or(keys::Scope::Partition, |indexes| indexes.key_scope(report));
-    let spill_dir = options.given(&SPILL_DIR).map_or_else(std::env::temp_dir, Into::into);
+    let spill_dir = options.spill_dir();
     let sightings = Sightings::new(memory_bytes / 4, spill_dir.clone());
     let lanes = (memory_bytes / 2 / LEAST_LANE_BYTES).clamp(1, rayon::current_num_threads() as u64);
     let stats_index = indexes.as_ref().and_then(|indexes| indexes.stats.clone());

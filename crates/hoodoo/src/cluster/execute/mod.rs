@@ -24,7 +24,7 @@ use crate::lanes::in_lanes;
 use crate::memory;
 use crate::schema::TableSchema;
 use crate::slice::SliceReader;
-use crate::sort::{Layout, Order, Sorter};
+use crate::sort::{KeyRange, Layout, Order, Sorter};
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::view::FileSlice;
@@ -45,8 +45,8 @@ pub struct RewriteSettings {
     pub uses_bloom_index: bool,
     /// The cap on the whole process's memory.
     pub memory_cap: u64,
-    /// Where rows spill to, if not the system's temporary folder.
-    pub spill_dir: Option<PathBuf>,
+    /// Where rows spill to.
+    pub spill_dir: PathBuf,
     /// Whether to read the output back and compare it with the input.
     pub verify: bool,
 }
@@ -79,6 +79,15 @@ pub struct Rewritten {
     pub spilled_bytes: u64,
 }
 
+/// How a slice stands to an order.
+#[derive(Default)]
+pub struct Standing {
+    /// Whether a rewrite in that order left it as it is.
+    pub in_order: bool,
+    /// The sortable bounds of its base file, in each column that the order clusters.
+    pub bounds: Vec<Option<Bounds>>,
+}
+
 /// Hears what a rewrite does. An error from either method stops it.
 pub trait Observer: Sync {
     /// A file is about to be created.
@@ -91,6 +100,15 @@ pub trait Observer: Sync {
 
     /// About `bytes` more of the input have been dealt with.
     fn advanced(&self, bytes: u64) -> Result<()>;
+}
+
+/// The sort that the clustering at `instant` makes.
+#[derive(Clone, Copy)]
+struct Sorting<'a> {
+    order: &'a Order,
+    instant: &'a str,
+    /// The rows to keep, if not all.
+    range: Option<&'a KeyRange>,
 }
 
 /// Rewrites the groups of one table, on the current thread pool.
@@ -117,7 +135,7 @@ impl Rewriter {
         let rewriter = Self {
             table: table.clone(),
             reader: SliceReader::new(table, timeline, schema.clone())
-                .with_spill_dir(settings.spill_dir.clone()),
+                .with_spill_dir(Some(settings.spill_dir.clone())),
             leaves: RollingWriter::carried_leaves(&file_schema),
             schema: Arc::new(file_schema),
             working_bytes: memory::working_bytes(settings.memory_cap)?,
@@ -138,26 +156,19 @@ impl Rewriter {
         self.reader.check(slice)
     }
 
-    /// Whether a rewrite with these settings left `slice` as it is, in their order.
-    pub fn is_in_order(&self, slice: &FileSlice) -> Result<bool> {
-        let Some((base, order)) =
-            slice.base.as_ref().zip(self.settings.order.as_ref()).filter(|_| slice.logs.is_empty())
-        else {
-            return Ok(false);
-        };
-        let footer = read_footer(self.table.storage(), slice.path(&base.name), base.size)?;
-        Ok(footer.value(ORDER_KEY) == Some(&order_note(&base.instant, order)))
-    }
-
-    /// The sortable bounds of `slice`'s base file, in each column that the order clusters.
-    pub fn bounds(&self, slice: &FileSlice) -> Result<Vec<Option<Bounds>>> {
+    /// How the base file of `slice` stands to the order of these settings, by its footer.
+    pub fn standing(&self, slice: &FileSlice) -> Result<Standing> {
         let Some((base, order)) = slice.base.as_ref().zip(self.settings.order.as_ref()) else {
-            return Ok(Vec::new());
+            return Ok(Standing::default());
         };
         let footer = read_footer(self.table.storage(), slice.path(&base.name), base.size)?;
         let clustered = if order.layout == Layout::Linear { 1 } else { usize::MAX };
         let positions = order.positions(&self.leaves)?.into_iter().take(clustered);
-        Ok(positions.map(|leaf| footer.sortable_bounds(&self.leaves[leaf])).collect())
+        Ok(Standing {
+            in_order: slice.logs.is_empty()
+                && footer.value(ORDER_KEY) == Some(&order_note(&base.instant, order)),
+            bounds: positions.map(|leaf| footer.sortable_bounds(&self.leaves[leaf])).collect(),
+        })
     }
 
     /// Runs `tasks`, as many at a time as memory allows, and gives each one's outcome to `finished`. An
@@ -184,9 +195,9 @@ impl Rewriter {
     }
 
     fn run_one(&self, task: &Task, observer: &dyn Observer, memory: u64) -> Result<Rewritten> {
-        let scratch = Scratch::for_job(self.settings.spill_dir.as_deref(), memory);
+        let scratch = self.scratch(memory);
         let (files, rows_in) = match task.buckets.len() {
-            0 | 1 => self.join(task, observer, &scratch, memory)?,
+            0 | 1 => self.join(task, None, observer, &scratch, memory)?,
             _ => self.split(task, observer, &scratch, memory)?,
         };
         let rows_out: u64 = files.iter().map(|file| file.rows).sum();
@@ -200,10 +211,11 @@ impl Rewriter {
         Ok(Rewritten { files, rows_in, spilled_bytes: scratch.spilled_bytes() })
     }
 
-    /// Writes all the task's rows as one stream. Returns the files, and the count of rows read.
+    /// Writes the task's rows, or those in `range`, as one stream. Returns the files, and the count of rows read.
     fn join(
         &self,
         task: &Task,
+        range: Option<&KeyRange>,
         observer: &dyn Observer,
         scratch: &Scratch,
         memory: u64,
@@ -228,46 +240,55 @@ impl Rewriter {
             creating: &|partition, name| observer.creating(partition, name),
             advanced: &|rows| observer.advanced(inputs.input_bytes_of(rows)),
         };
-        let files = self.write(
-            &inputs,
-            self.settings.order.as_ref().map(|order| (order, &task.instant[..])),
-            target,
-            &output,
-        )?;
-
+        let sorting =
+            self.settings.order.as_ref().map(|order| Sorting { order, instant: &task.instant, range });
+        let files = self.write(&inputs, sorting, target, &output)?;
         Ok((files, inputs.rows()))
     }
 
-    /// `order` comes with the instant that is sorting.
+    /// A range without rows makes no file.
     fn write(
         &self,
         inputs: &Inputs<'_>,
-        order: Option<(&Order, &str)>,
+        sorting: Option<Sorting<'_>>,
         target_bytes: u64,
         destination: &dyn Destination,
     ) -> Result<Vec<DataFile>> {
         let workspace = inputs.workspace();
-        let rows = Queue::new(&self.leaves, inputs.segments(order.is_some()));
-        let sorter = order.map(|(order, _)| Sorter::new(order, &self.leaves, workspace)).transpose()?;
-        let mut source: Box<dyn RowGroups> = match &sorter {
-            Some(sorter) => {
+        let rows = Queue::new(&self.leaves, inputs.segments(sorting.is_some()));
+        let sorter =
+            sorting.map(|sorting| Sorter::new(sorting.order, &self.leaves, workspace)).transpose()?;
+        let mut source: Box<dyn RowGroups> = match (&sorter, sorting.and_then(|sorting| sorting.range)) {
+            (Some(sorter), Some(range)) => match sorter.sort_range(rows, range)? {
+                Some(sorted) => sorted,
+                None => return Ok(Vec::new()),
+            },
+            (Some(sorter), None) => {
                 sorter.sort(rows, |positions, leaves| Queue::new(leaves, inputs.segments_of(positions)))?
             }
-            None => Box::new(Spliced { input: rows, workspace }),
+            (None, _) => Box::new(Spliced { input: rows, workspace }),
         };
         // The first footers tell how large a row is.
         source.look_ahead(1)?;
-        let settings = WriteSettings {
-            target_bytes,
-            compression: inputs.compression(),
-            uses_bloom_index: self.settings.uses_bloom_index,
-            footer: order
-                .map(|(order, instant)| (ORDER_KEY, order_note(instant, order)))
-                .into_iter()
-                .collect(),
-        };
+
+        let settings = self.write_settings(target_bytes, inputs.compression(), sorting);
         RollingWriter { schema: &self.schema, settings: &settings, workspace, destination }
             .write(source.as_mut(), inputs.row_bytes())
+    }
+
+    fn write_settings(
+        &self,
+        target_bytes: u64,
+        compression: Compression,
+        sorting: Option<Sorting<'_>>,
+    ) -> WriteSettings {
+        let note = sorting.map(|Sorting { order, instant, .. }| (ORDER_KEY, order_note(instant, order)));
+        let (uses_bloom_index, footer) = (self.settings.uses_bloom_index, Vec::from_iter(note));
+        WriteSettings { target_bytes, compression, uses_bloom_index, footer }
+    }
+
+    fn scratch(&self, memory: u64) -> Scratch {
+        Scratch::for_job(Some(&self.settings.spill_dir), memory)
     }
 
     fn compression_for(&self, slices: &[FileSlice]) -> Result<Compression> {
