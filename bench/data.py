@@ -151,6 +151,6 @@ def _generate(shape: Shape, folder: Path, parts: int) -> list[Path]:
     partition = f", 'p' || i % {shape.partitions} AS {PARTITION}" if shape.partitions else ""
     bounds = itertools.pairwise(shape.rows * part // parts for part in range(parts + 1))
     for file, (first, end) in zip(files, bounds, strict=True):
-        rows = duckdb.sql(f"SELECT {shape.columns}{partition} FROM range({first}, {end}) t(i)")
-        rows.write_parquet(str(file))
+        rows = f"SELECT {shape.columns}{partition} FROM range({first}, {end}) t(i)"
+        duckdb.execute(f"COPY ({rows}) TO '{file}'")
     return files

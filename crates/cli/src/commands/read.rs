@@ -77,7 +77,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
     let table = Table::open_with(&table, &options)?;
     destination.check_outside(&table)?;
     let mut scan = read::snapshot(&table, &query, &options)?;
-    destination.write(&scan.schema(), &mut scan, options.memory_cap())?;
+    destination.write(&scan.schema(), &mut scan, &options)?;
     if stats {
         let report = scan.report();
         let text = if common.json { serde_json::to_string(&report)? } else { summary(&report) };

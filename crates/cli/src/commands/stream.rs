@@ -68,7 +68,7 @@ pub fn run(args: Args, common: &Common) -> Result<()> {
 
     let saved = checkpoint.as_ref().map_or(Ok(None), Checkpoint::load)?;
     let stream = Stream::open(&table, &Request { query, from, to, until_idle, changes }, saved, &options)?;
-    let mut sink = Sink::open(destination, checkpoint.as_ref(), options.memory_cap())?;
+    let mut sink = Sink::open(destination, checkpoint.as_ref(), &options)?;
     let interval = options.given(&keys::CHECKPOINT_INTERVAL);
     let (interval, ends_when_idle) = match sink {
         Sink::Appended(_) => (interval.unwrap_or(CHECKPOINT_INTERVAL), true),

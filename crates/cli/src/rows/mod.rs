@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::StreamWriter;
-use hoodoo::{Context, Error, Result, Table};
+use hoodoo::{Context, Error, Options, Result, Table};
 
 pub use self::sink::Sink;
 use crate::output::Stdout;
@@ -83,15 +83,15 @@ impl Destination {
         self.file.iter().try_for_each(|file| check_outside(file, table))
     }
 
-    /// Writes all of `batches`, in a process that may take `memory_cap` bytes.
-    pub fn write(&self, schema: &SchemaRef, batches: impl Batches, memory_cap: u64) -> Result<()> {
+    /// Writes all of `batches`, within the memory and threads of `options`.
+    pub fn write(&self, schema: &SchemaRef, batches: impl Batches, options: &Options) -> Result<()> {
         let write = |out: &mut dyn Write| {
             let mut out = BufWriter::with_capacity(64 << 10, out);
             match self.format {
                 Format::Table => text::write_table(schema, batches, &mut out)?,
                 Format::Jsonl => json::write_lines(batches, &mut out)?,
                 Format::Csv => text::write_csv(Some(schema), batches, &mut out)?,
-                Format::Parquet => parquet::write(schema, batches, memory_cap, &mut out)?,
+                Format::Parquet => parquet::write(schema, batches, options, &mut out)?,
                 Format::Arrow => write_arrow(schema, batches, &mut out)?,
             }
             Ok(out.flush()?)

@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
 use hoodoo::stream::Output;
-use hoodoo::{Context, Result};
+use hoodoo::{Context, Options, Result};
 
 use super::sink::foreign;
 use super::{Batches, parquet, writing};
 
 pub struct Parts {
     pub output: Output,
-    memory_cap: u64,
+    options: Box<Options>,
 }
 
 impl Parts {
-    pub fn open((output, is_known): (Output, bool), memory_cap: u64) -> Result<Self> {
+    pub fn open((output, is_known): (Output, bool), options: &Options) -> Result<Self> {
         let folder = Path::new(&output.path);
         if !is_known && folder.exists() && !fs::read_dir(folder).is_ok_and(|mut files| files.next().is_none())
         {
@@ -26,7 +26,7 @@ impl Parts {
         fs::create_dir_all(folder)
             .and_then(|()| sync_folder(folder.parent().unwrap_or(folder)))
             .context(|| writing(folder))?;
-        let parts = Self { output, memory_cap };
+        let parts = Self { output, options: Box::new(options.clone()) };
         // The last run may have ended between saving its checkpoint and showing the file.
         parts.publish().map(|()| parts)
     }
@@ -40,7 +40,7 @@ impl Parts {
         let (path, _) = self.paths(self.output.length + 1);
         let write = || {
             let mut out = BufWriter::new(File::create(&path)?);
-            parquet::write(schema, batches, self.memory_cap, &mut out)?;
+            parquet::write(schema, batches, &self.options, &mut out)?;
             out.flush()?;
             out.get_ref().sync_all()?;
             Ok::<_, hoodoo::Error>(sync_folder(Path::new(&self.output.path))?)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use arrow::datatypes::SchemaRef;
 use hoodoo::stream::{Checkpoint, Output};
-use hoodoo::{Context, Error, Result};
+use hoodoo::{Context, Error, Options, Result};
 
 use super::appended::Appended;
 use super::parts::Parts;
@@ -16,20 +16,24 @@ pub enum Sink {
     /// Parquet with a checkpoint: a file for each time that it is saved.
     Parts(Parts),
     /// One Parquet file, which is complete only at the end.
-    Whole(Destination, u64),
+    Whole(Destination, Box<Options>),
 }
 
 impl Sink {
     /// Takes up `destination` where `checkpoint` left it.
-    pub fn open(destination: Destination, checkpoint: Option<&Checkpoint>, memory_cap: u64) -> Result<Self> {
+    pub fn open(
+        destination: Destination,
+        checkpoint: Option<&Checkpoint>,
+        options: &Options,
+    ) -> Result<Self> {
         let format = destination.format;
         let is_stored =
             |path: &&Path| path.metadata().map_or(true, |found| found.is_file() || found.is_dir());
         let kept = destination.file.as_deref().filter(is_stored).zip(checkpoint);
         let output = kept.map(|(path, checkpoint)| output(path, format, checkpoint)).transpose()?;
         Ok(match (format, output) {
-            (Format::Parquet, Some(output)) => Self::Parts(Parts::open(output, memory_cap)?),
-            (Format::Parquet, None) => Self::Whole(destination, memory_cap),
+            (Format::Parquet, Some(output)) => Self::Parts(Parts::open(output, options)?),
+            (Format::Parquet, None) => Self::Whole(destination, Box::new(options.clone())),
             (_, Some((output, is_known))) => {
                 Self::Appended(Appended::resume(output, is_known, format)?.into())
             }
@@ -42,7 +46,7 @@ impl Sink {
         match self {
             Self::Appended(appended) => appended.write(schema, batches),
             Self::Parts(parts) => parts.write(schema, batches),
-            Self::Whole(destination, memory_cap) => destination.write(schema, batches, *memory_cap),
+            Self::Whole(destination, options) => destination.write(schema, batches, options),
         }
     }
 

@@ -346,7 +346,7 @@ fn time_properties(options: &Options, fields: &[&Field]) -> Result<Vec<(&'static
         let (rules, doubt) = TimeRule::readings(&time, data_type, name)?;
         if let Some(remedy) = doubt {
             return Err(Error::usage(format!("the partition field {name} is taken as a time: {remedy}")));
-        } else if rules.len() > 1 || (*data_type == DataType::Utf8) != time.declared_unit().is_none() {
+        } else if rules.len() > 1 || (*data_type != DataType::Utf8 && time.declared_unit().is_none()) {
             let key = keys::TIME_TYPE.name();
             return Err(Error::usage(format!(
                 "{key} does not fit the partition field {name}, a {data_type}"

@@ -108,6 +108,24 @@ fn no_table_is_made_inside_another_and_no_partition_either() {
 }
 
 #[test]
+fn a_file_that_cannot_be_stored_among_many_fails_the_write_and_leaves_nothing() {
+    let table = three_rows(&[]);
+    let rows = || serde_json::Value::from_iter((10..90).map(|id| json!([id, format!("p{id}"), 1, "x"])));
+    std::fs::create_dir_all(table.file("p50/.hoodie")).unwrap();
+    std::fs::copy(table.file(".hoodie/hoodie.properties"), table.file("p50/.hoodie/hoodie.properties"))
+        .unwrap();
+    let before = table.slices();
+    assert!(try_write(&table, input(rows()), &[]).unwrap_err().to_string().contains("p50"));
+    assert_eq!(table.slices(), before);
+    std::fs::remove_dir_all(table.file("p50")).unwrap();
+    assert_sound(&table);
+
+    assert_eq!(put(&table, rows(), &[]).files, 80);
+    assert_eq!(table.rows().len(), 83);
+    assert_sound(&table);
+}
+
+#[test]
 fn merge_on_read_logs_updates_and_puts_new_keys_in_base_files() {
     let table = three_rows(&[MOR]);
     let before = table.slices();

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Float64Array, ListArray, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
+use arrow::datatypes::Int32Type;
 use bytes::Bytes;
 use hoodoo_pages::{Codec, Compression, Edit, Encoder, Error, FileSchema, Picks, Result, patch, splice};
 use parquet::basic::{Encoding, PageType};
@@ -88,6 +89,36 @@ fn a_patch_copies_a_dictionary_chunk_in_which_no_value_changes() {
     assert_eq!(data_page_encodings(&input), [Encoding::PLAIN_DICTIONARY; 3]);
     assert!(patched(0) == input);
     assert_eq!(files::rows_of(files::reader(&patched(1))), texts([1].into_iter().chain(values().skip(1))));
+}
+
+#[test]
+fn a_patch_tells_apart_lists_that_differ_only_in_their_nulls_or_borders() {
+    type Row = Option<Vec<Option<i32>>>;
+    let lists = |rows: Vec<Row>| {
+        let array: ArrayRef = Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(rows));
+        RecordBatch::try_from_iter_with_nullable([("list", array, true)]).unwrap()
+    };
+    let items: [&[_]; 7] =
+        [&[], &[None], &[Some(1)], &[Some(2)], &[Some(1), None], &[None, Some(1)], &[Some(1), Some(1)]];
+    let kinds = Vec::from_iter(items.map(|items| Some(items.to_vec())).into_iter().chain([None]));
+    let stored = Vec::from_iter(kinds.iter().cycle().take(800).cloned());
+    let schema = Arc::new(FileSchema::new(lists(Vec::new()).schema()).unwrap());
+    let hard = Encoder::new(Compression::at_level(Codec::Zstd, 19).unwrap());
+    let file = |rows| files::written_by_kernels(&schema, &lists(rows), &hard);
+    let spans = |file: &Bytes| files::spans(&schema, file).unwrap().remove(0).unwrap();
+    let input = file(stored.clone());
+    for (row, new) in (0..kinds.len()).flat_map(|row| kinds.iter().map(move |new| (row, new))) {
+        let (edit, replacement) = (Edit { row: row as u32, deletes: false }, spans(&file(vec![new.clone()])));
+        let encoder = Encoder::new(Codec::Zstd.into());
+        let chunk = patch(&schema.leaves()[0], &spans(&input), &[edit], &replacement, &encoder).unwrap();
+        let output = files::file_of(&schema, vec![chunk], &[]);
+        let mut expected = stored.clone();
+        expected[row].clone_from(new);
+        let found = files::rows_of(files::reader(&output));
+        let found = arrow::compute::cast(found.column(0), lists(Vec::new()).column(0).data_type()).unwrap();
+        assert_eq!(&found, lists(expected).column(0), "{row} {new:?}");
+        assert_eq!(output == input, stored[row] == *new, "{row} {new:?}");
+    }
 }
 
 #[test]

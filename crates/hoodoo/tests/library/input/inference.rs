@@ -155,7 +155,13 @@ fn an_avro_schema_is_taken_as_it_is() {
 fn an_empty_input_makes_no_table_but_suits_one() {
     case().file("in.csv", "").fails_with("no columns");
     json("[]").table("id long not null").key("id").load().is("id Int64", &[]);
-    csv("id,name\n").load().is("id Utf8, name Utf8", &[]);
+    csv("id,name\n").fails_with("no values");
+    csv("id\n").table("id long not null").key("id").load().is("id Int64", &[]);
+}
+
+#[test]
+fn an_empty_string_alone_on_its_line_is_a_row() {
+    csv("name\nx\n\n\"\"\n").load().is("name Utf8", &["x", ""]);
 }
 
 #[test]
