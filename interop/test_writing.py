@@ -114,3 +114,16 @@ def test_java_finds_every_key_after_buckets_split_under_writes(unwritten):
     table.assert_everyone_reads()
     table.upsert(every=1)
     table.assert_everyone_reads()
+
+
+def test_java_reads_deleted_keys_that_return_with_a_lower_ordering_value(unwritten):
+    table = unwritten(recipes.PARTITIONED | recipes.MERGE_ON_READ)
+    table.write_by_hoodoo("insert", sample.rows(range(90)))
+    table.upsert_by_hoodoo(every=2)
+    gone = table.some_rows(every=5)
+    table.write_by_hoodoo("delete", gone)
+    table.write_by_hoodoo("upsert", sample.updated(gone[::2], later_by=-5))
+
+    table.assert_everyone_reads()
+    table.upsert(every=3, options=COMPACT_NOW)
+    table.assert_everyone_reads()

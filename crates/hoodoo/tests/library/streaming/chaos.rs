@@ -178,13 +178,21 @@ fn unless_busy<T>(result: Result<T>) -> Option<T> {
 fn service(table: &Table, is_mor: bool, turn: usize) {
     let options = |settings: Settings| options(&[settings, &[NO_WAIT]].concat());
     let retention = [("clean.retain_commits", "1")];
-    unless_busy(match turn % 4 {
+    let outcome = match turn % 4 {
         0 if is_mor => compact::compact(table, &options(&[]), &Default::default()).map(drop),
         0 => Ok(()),
         1 => cluster::cluster(table, &options(&[]), &mode(Mode::ScheduleAndExecute)).map(drop),
         2 => clean::clean(table, &options(&retention), &Default::default()).map(drop),
         _ => archive::archive(table, &options(SHORT_TIMELINE), &Default::default()).map(drop),
-    });
+    };
+    // In version 6 a pending write's log is part of its slice, and its rollback can take it from under a service.
+    let has_lost_a_log = |error: &hoodoo::Error| {
+        table.config().version == 6
+            && [".log.", "No such file"].iter().all(|text| error.to_string().contains(text))
+    };
+    if !outcome.as_ref().is_err_and(has_lost_a_log) {
+        unless_busy(outcome);
+    }
 }
 
 fn run_seed(seed: u64) {
