@@ -53,7 +53,7 @@ MUTANTS = {
         WRONG_ROWS,
     ),
     "sync": Mutant(
-        [Edit("storage/upload.rs", "file.sync_all().and_then", "file.flush().and_then")],
+        [Edit("storage/upload.rs", "file.sync_all().and_then", "(&file).flush().and_then")],
         POWER_CUTS,
         "AssertionError: hoodoo read",
     ),

@@ -3,6 +3,7 @@
 pub(crate) mod archived;
 pub(crate) mod history;
 mod span;
+mod whole;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -240,9 +241,8 @@ impl Timeline {
 
     /// Reads the record in a state's file.
     pub fn read<R: Record>(&self, instant: &Instant) -> Result<R> {
-        let path = self.path(instant);
-        let missing = || Error::failed(format!("{} is missing", self.storage.uri(&path)));
-        self.decode(&path, &self.storage.get_listed(&path)?.ok_or_else(missing)?)
+        let missing = || Error::failed(format!("{} is missing", self.storage.uri(&self.path(instant))));
+        self.read_whole(instant)?.ok_or_else(missing)
     }
 
     /// Reads the record in the requested file of `entry`, whatever state it has reached.
@@ -256,10 +256,8 @@ impl Timeline {
             return Ok(None);
         }
         // Another writer may have rolled the instant back since the listing.
-        let path = self.path(&Instant::requested(&entry.time, entry.requested_as));
-        let request =
-            self.storage.get_listed(&path)?.map(|bytes| self.decode::<RequestedReplace>(&path, &bytes));
-        Ok(request.transpose()?.and_then(RequestedReplace::into_plan))
+        let request = self.read_whole(&Instant::requested(&entry.time, entry.requested_as))?;
+        Ok(request.and_then(RequestedReplace::into_plan))
     }
 
     /// The newest non-empty value of `key` in the extra metadata of a completed write.
@@ -284,10 +282,6 @@ impl Timeline {
     /// The table's Avro schema: that of the newest commit that has one, else the one it was created with.
     pub fn schema_json(&self) -> Result<Option<String>> {
         Ok(self.latest_extra(SCHEMA_KEY)?.or_else(|| self.create_schema.as_deref().map(str::to_owned)))
-    }
-
-    fn decode<R: Record>(&self, path: &str, bytes: &[u8]) -> Result<R> {
-        R::decode(bytes).context(|| format!("{} is damaged", self.storage.uri(path)))
     }
 }
 

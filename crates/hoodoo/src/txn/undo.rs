@@ -102,7 +102,9 @@ fn blocks_in(
     places: &BTreeMap<&str, usize>,
 ) -> Result<Vec<(usize, SharedLogs)>> {
     logs.sort_unstable_by_key(|(name, _)| (name.version, name.token));
-    let Some(&(last, _)) = logs.last() else { return Ok(Vec::new()) };
+    // A power cut can leave an earlier attempt's cancelling log empty. It is written again, under the same name.
+    let is_torn = |(name, file): &&(LogFileName, &FileInfo)| name.token == WRITE_TOKEN && file.size == 0;
+    let Some(&(last, _)) = logs.iter().rev().find(|log| !is_torn(log)) else { return Ok(Vec::new()) };
     let mut seen = BTreeMap::<usize, (BTreeMap<String, u64>, bool)>::new();
     for (_, file) in &logs {
         let path = join(partition, &file.name);

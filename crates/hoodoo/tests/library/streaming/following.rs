@@ -222,3 +222,23 @@ fn a_checkpoint_serves_one_run_and_one_table() {
         );
     }
 }
+
+#[test]
+fn a_commit_that_java_has_created_but_not_yet_filled_is_waited_for() {
+    let mut table = cow(6);
+    add(&mut table, 0);
+    let mut reader = Reader::new(from(Start::Earliest));
+    assert_eq!(reader.rest(&table), rows([0]));
+
+    let time = add(&mut table, 1);
+    let file = table.file(&format!(".hoodie/{time}.commit"));
+    let content = std::fs::read(&file).unwrap();
+    std::fs::write(&file, "").unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(Duration::from_millis(300));
+            std::fs::write(&file, content).unwrap();
+        });
+        assert_eq!(reader.rest(&table), rows([1]));
+    });
+}
