@@ -161,7 +161,9 @@ def test_zookeeper_beside_javas_provider(java, s3, zk, table):
     for key, value in (options | retries).items():
         properties.setProperty(key, str(value))
     configuration = jvm.org.apache.hudi.common.config.LockConfiguration(properties)
-    storage = jvm.org.apache.hudi.hadoop.fs.HadoopFSUtils.getStorageConf()
+    storage = jvm.org.apache.hudi.hadoop.fs.HadoopFSUtils.getStorageConf(
+        jvm.org.apache.hadoop.conf.Configuration()
+    )
     javas = jvm.org.apache.hudi.client.transaction.lock.ZookeeperBasedLockProvider(
         configuration, storage
     )

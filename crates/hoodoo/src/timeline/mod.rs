@@ -15,7 +15,7 @@ use hoodoo_format::records::{ClusteringPlan, CommitMetadata, Record, RequestedRe
 
 use self::history::History;
 pub use self::span::Span;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::storage::{Storage, join};
 use crate::table::Table;
 

@@ -1,6 +1,6 @@
 //! Reading a timeline file that Java may still be writing.
 //!
-//! On a local or mounted disk, Hudi 0.x creates the file under its final name and then fills it. An empty file
+//! On a local or mounted disk, Hudi 0.15 and 1.0 create the file under its final name and then fill it. An empty file
 //! reads as a record of nothing, so a reader that came in between would miss all that the instant did.
 
 use std::time::Duration;
