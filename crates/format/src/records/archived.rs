@@ -79,6 +79,7 @@ impl ArchivedEntries {
 
     /// The instant and the record in `datum`, if it stands for a completed write.
     pub fn completed_write(&self, mut datum: &[u8]) -> Result<Option<(Instant, CommitMetadata)>> {
+        super::avro::allow_large_records();
         let reader = GenericDatumReader::builder(&self.0).build().map_err(malformed)?;
         let mut entry =
             Json::try_from(reader.read_value(&mut datum).map_err(malformed)?).map_err(malformed)?;

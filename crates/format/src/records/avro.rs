@@ -18,6 +18,10 @@ use crate::{Error, Result};
 const MAGIC: &[u8] = b"Obj\x01";
 /// A container of one block is never split, so its sync marker need not be random.
 const SYNC_MARKER: [u8; 16] = *b"hoodoo.timeline.";
+/// What one record may take once decoded. The library's own limit is too low for a plan of a million files.
+const MOST_DECODED_BYTES: u64 = 4 << 30;
+/// A field of one byte decodes to about a hundred.
+const SURELY_READABLE_BYTES: usize = 32 << 20;
 
 /// The content of a timeline file.
 pub trait Record: Serialize + DeserializeOwned + Default {
@@ -40,16 +44,32 @@ pub trait Record: Serialize + DeserializeOwned + Default {
         let record = to_value(serde_json::to_value(self).map_err(malformed)?, &schema)?;
         let mut writer = Writer::append_to(&schema, header, SYNC_MARKER).map_err(malformed)?;
         writer.unvalidated_append_value(record).map_err(malformed)?;
-        writer.into_inner().map_err(malformed)
+        let bytes = writer.into_inner().map_err(malformed)?;
+        // A record that cannot be read back would leave its table unreadable.
+        if bytes.len() > SURELY_READABLE_BYTES {
+            read_container(&bytes).map_err(|cause| {
+                Error::malformed(format!("the record is too large, so take fewer files at a time: {cause}"))
+            })?;
+        }
+        Ok(bytes)
     }
+}
+
+/// The library takes its limit from the first call, so this comes before every decoding.
+pub(super) fn allow_large_records() {
+    apache_avro::util::max_allocation_bytes(usize::try_from(MOST_DECODED_BYTES).unwrap_or(usize::MAX));
+}
+
+fn read_container(bytes: &[u8]) -> Result<Avro> {
+    allow_large_records();
+    let record = Reader::new(bytes).map_err(malformed)?.next();
+    record.ok_or_else(|| Error::malformed("the Avro container holds no record"))?.map_err(malformed)
 }
 
 /// The record in an Avro container or in JSON, without its null fields.
 pub(super) fn to_json(bytes: &[u8]) -> Result<Json> {
     let mut json = if bytes.starts_with(MAGIC) {
-        let record = Reader::new(bytes).map_err(malformed)?.next();
-        let record = record.ok_or_else(|| Error::malformed("the Avro container holds no record"))?;
-        Json::try_from(record.map_err(malformed)?).map_err(malformed)?
+        Json::try_from(read_container(bytes)?).map_err(malformed)?
     } else {
         serde_json::from_slice(bytes).map_err(malformed)?
     };

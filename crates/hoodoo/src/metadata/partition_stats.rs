@@ -69,14 +69,15 @@ pub(super) fn update(
         let record = match (known(key), rows) {
             // The partition's other files are unknown, and ours alone would exclude their rows.
             (None, Rows::Same) => continue,
-            (Some(known), Rows::Same) if known.covers(stats) == Some(true) => continue,
             (None, Rows::New { .. }) => {
                 // The column is new, so the partition's older rows are null in it.
                 let older_rows = i64::from(with_rows.contains(partition));
                 Stats { values: stats.values + older_rows, nulls: stats.nulls + older_rows, ..stats.clone() }
             }
+            // Even for the same rows: a Java write that began earlier may yet store, under its earlier time, a tight
+            // record that leaves these files out.
             (Some(known), _) if java_can_add(known, stats) => stats.clone(),
-
+            (Some(known), Rows::Same) if known.covers(stats) == Some(true) => continue,
             (Some(known), _) => match (column.promote(known.clone()).plus(stats), rows) {
                 (Some(sum), _) => Stats { tight: true, ..sum },
                 (None, Rows::Same) => continue,

@@ -158,8 +158,8 @@ fn merged_logs_leave_partition_statistics_true() {
 }
 
 #[test]
-fn partition_statistics_that_still_hold_are_not_written_again() {
-    assert_eq!(logs_in(&clustered(with_every_index(9)), PARTITION_STATS), 1);
+fn a_clustering_adds_its_files_to_partition_statistics_that_hold_already() {
+    assert_eq!(logs_in(&clustered(with_every_index(9)), PARTITION_STATS), 2);
 }
 
 #[test]
