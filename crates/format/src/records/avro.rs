@@ -18,10 +18,11 @@ use crate::{Error, Result};
 const MAGIC: &[u8] = b"Obj\x01";
 /// A container of one block is never split, so its sync marker need not be random.
 const SYNC_MARKER: [u8; 16] = *b"hoodoo.timeline.";
-/// What one record may take once decoded. The library's own limit is too low for a plan of a million files.
-const MOST_DECODED_BYTES: u64 = 4 << 30;
+/// What one record may take once decoded, and so what a damaged length can ask for. The library's own limit is too
+/// low for a plan of a million files.
+const MOST_DECODED_BYTES: u64 = 1280 << 20;
 /// A field of one byte decodes to about a hundred.
-const SURELY_READABLE_BYTES: usize = 32 << 20;
+const SURELY_READABLE_BYTES: usize = 8 << 20;
 
 /// The content of a timeline file.
 pub trait Record: Serialize + DeserializeOwned + Default {
