@@ -28,12 +28,14 @@ pub(super) enum Rows<'a> {
     New { emptied: BTreeSet<&'a str> },
 }
 
-/// Whether a record under the draft's own time would be merged before one that is there already.
-pub(super) fn is_overtaken(draft: &mut Draft, metadata: &MetadataTable) -> Result<bool> {
+/// Whether a record under the draft's own time would be merged before one that is there already, or that a pending
+/// write may yet bring.
+pub(super) fn is_overtaken(draft: &mut Draft, metadata: &MetadataTable, timeline: &Timeline) -> Result<bool> {
     let instant = draft.instant.clone();
+    let is_followed = timeline.pending().any(|entry| entry.action.writes_data() && entry.time > instant);
     let mut times =
         draft.groups(metadata, PARTITION_STATS)?.iter().flat_map(|group| group.log_versions.keys());
-    Ok(metadata.timeline().layout() == Layout::V2 && times.any(|time| *time > instant))
+    Ok(metadata.timeline().layout() == Layout::V2 && (is_followed || times.any(|time| *time > instant)))
 }
 
 pub(super) fn update(

@@ -114,7 +114,7 @@ impl<'a> Update<'a> {
             if has(table, PARTITION_STATS) {
                 // Wider statistics are safe whether or not this commit completes, so if Java would merge them too
                 // early under its time, they go ahead in a delta commit of their own.
-                let overtaken = partition_stats::is_overtaken(&mut draft, &metadata)?;
+                let overtaken = partition_stats::is_overtaken(&mut draft, &metadata, timeline)?;
                 let own_time = overtaken
                     .then(|| next_time(metadata.timeline().latest_time().unwrap_or_default()))
                     .transpose()?;
