@@ -13,8 +13,9 @@ from harness.binary import release_program
 
 def floor_seconds(job: Job) -> float:
     outputs = job.outputs()
-    incoming = data_files(job.incoming) if job.incoming and job.case.work != "merge" else []
-    lines = [f"read {file}" for file in (*job.inputs, *incoming * (job.case.work != "compact"))]
+    is_logged = job.case.work in ("compact", "merge")
+    incoming = data_files(job.incoming) if job.incoming and not is_logged else []
+    lines = [f"read {file}" for file in (*job.inputs, *incoming)]
     lines += [f"written {file}" for file in outputs]
     codec = subprocess.check_output(
         release_program("codec_floor"), input="\n".join(lines), text=True

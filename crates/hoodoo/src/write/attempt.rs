@@ -81,7 +81,6 @@ impl<'a> Attempt<'a> {
         request: &'a Request,
         memory: Memory,
     ) -> Result<Self> {
-        let spill_dir = options.given(&keys::SPILL_DIR).map_or_else(std::env::temp_dir, PathBuf::from);
         Ok(Self {
             found,
             pipeline,
@@ -89,7 +88,7 @@ impl<'a> Attempt<'a> {
             options,
             request,
             memory,
-            spill_dir,
+            spill_dir: options.spill_dir(),
             pool: options.thread_pool()?,
         })
     }
